@@ -1,0 +1,1 @@
+"""Checks activation, pooling and softmax against CPU references."""

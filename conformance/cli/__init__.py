@@ -1,0 +1,18 @@
+"""The `cudnn-conformance` command. Each subcommand has a module with a function `command`."""
+
+import importlib
+import sys
+
+import typer
+
+COMMANDS = ("run", "list", "sweep", "hunt", "diff", "merge", "report")
+
+
+def main() -> None:
+    """Run the command line."""
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback(help="Does cuDNN compute right on this machine?")(lambda: None)
+    # Importing only the command that was asked for keeps `report` quick.
+    for name in [name for name in COMMANDS if sys.argv[1:2] == [name]] or COMMANDS:
+        app.command(name)(importlib.import_module(f"conformance.cli.{name}").command)
+    app(prog_name="cudnn-conformance")
