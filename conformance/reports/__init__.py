@@ -1,0 +1,31 @@
+"""A run as JUnit XML and as an HTML page, and the words that all reports share."""
+
+import shlex
+
+from conformance.results import Result, Run
+
+
+def repeat_command(run: Run, result: Result) -> str:
+    """Return the shell command that runs one case or sweep again."""
+    match result.id.split("/"):
+        case ["sweep", mode, dtype, *options]:
+            words = ["sweep", mode, "--dtype", dtype]
+            words += [word for option in options for word in f"--{option}".split("=", 1)]
+        case _:
+            words = ["run", result.id]
+    words += ["--target", run.target]
+    # Shards that ran on different ordinals merge into text, which no one command can repeat.
+    if isinstance(device := run.environment.get("device"), int) and device:
+        words += ["--device", str(device)]
+    if library := run.environment.get("library"):
+        words += ["--library", str(library)]
+    return shlex.join(["cudnn-conformance", *words])
+
+
+def ulp(error: float) -> str:
+    """Spell an error with three digits, and with no exponent below a billion."""
+    return f"{error:,.0f}" if 100 <= error < 1e9 else f"{error:.3g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
