@@ -22,6 +22,12 @@ def repeat_command(run: Run, result: Result) -> str:
     return shlex.join(["cudnn-conformance", *words])
 
 
+def machine(run: Run) -> str:
+    """Name the host and GPU of a run, as far as they are known."""
+    host, device = run.environment.get("host"), run.environment.get("device")
+    return f"{host or ''}{'' if device is None else f' GPU {device}'}".strip()
+
+
 def ulp(error: float) -> str:
     """Spell an error with three digits, and with no exponent below a billion."""
     return f"{error:,.0f}" if 100 <= error < 1e9 else f"{error:.3g}"

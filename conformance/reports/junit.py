@@ -4,7 +4,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from conformance.files import write_atomically
-from conformance.reports import repeat_command
+from conformance.reports import machine, repeat_command
 from conformance.results import Exit, Result, Run
 from conformance.text import printable
 
@@ -35,11 +35,7 @@ def save(run: Run, path: Path) -> None:
 
 def _suite_name(run: Run) -> str:
     """Name the machine, so that a CI system keeps the files of a fleet apart."""
-    name = run.target
-    if host := run.environment.get("host"):
-        name += f" on {host}"
-    if (device := run.environment.get("device")) is not None:
-        name += f" GPU {device}"
+    name = f"{run.target} on {machine(run)}" if machine(run) else run.target
     return name + (" shard {}/{}".format(*run.shard) if run.shard else "")
 
 

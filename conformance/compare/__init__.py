@@ -1,0 +1,82 @@
+"""Comparing runs: one before and one after, or a fleet against its majority."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from conformance.results import Binade, Exit, Result, Run
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The user's choices of what counts and what is shown."""
+
+    fail_on_bits: bool = False
+    common: bool = False  # leave out the cases that some run lacks, unless they fail
+    everything: bool = False
+
+    def first(self, items: list[T]) -> list[T]:
+        """Cut a list to the length that is shown."""
+        return items if self.everything else items[:8]
+
+
+class Finding(NamedTuple):
+    """What there is to say about one case. Findings with the same `what` are shown as a group."""
+
+    id: str
+    what: str  # pass -> fail
+    detail: str = ""  # 1.2 -> 35 ULP
+
+
+class Section(NamedTuple):
+    title: str
+    notes: list[str]
+    findings: list[Finding]
+
+
+class Comparison(NamedTuple):
+    sections: list[Section]
+    code: Exit
+    verdict: str
+
+
+def conclude(
+    sections: list[Section],
+    problems: dict[str, int],
+    doubts: list[str],
+    clean: str,
+    remarks: list[str],
+) -> Comparison:
+    """Give the verdict, which is `clean` only with no problem and no doubt."""
+    if tally(problems):
+        code, lead = Exit.FAILED, f"FAILED ({tally(problems)})."
+    elif doubts:
+        code, lead = Exit.NOT_TESTED, "INCONCLUSIVE."
+    else:
+        code, lead = Exit.CONFORMS, clean
+    return Comparison(sections, code, " ".join([lead, *doubts, *remarks]))
+
+
+def tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name}: {count:,}" for name, count in counts.items() if count)
+
+
+def outcome(result: Result) -> str:
+    """Name a result's status, with its defects."""
+    defects = ", ".join(sorted(set(result.defects)))
+    return f"{result.status} ({defects})" if defects else result.status
+
+
+def settings(run: Run) -> dict[str, str]:
+    """Return the target and the environment, as text, without a merged run's notes on shards."""
+    pairs = {**run.environment, "target": run.target}.items()
+    return {
+        key: str(value)
+        for key, value in pairs
+        if value is not None and not key.startswith("shard.")
+    }
+
+
+def is_beyond_bound(binade: Binade) -> bool:
+    return not binade.error <= binade.bound  # so NaN is beyond it too

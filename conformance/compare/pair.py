@@ -1,0 +1,153 @@
+"""What changed from one run to another."""
+
+from enum import Enum
+
+from conformance.compare import (
+    Comparison,
+    Finding,
+    Rules,
+    Section,
+    conclude,
+    is_beyond_bound,
+    outcome,
+    settings,
+)
+from conformance.reports import counted, ulp
+from conformance.results import Binade, Result, Run
+
+
+class Change(Enum):
+    """The kinds of change, in the order in which they are shown."""
+
+    REGRESSION = "regressions"
+    NEW_FAILURE = "new cases that fail"
+    FIX = "fixes"
+    LOST_SUPPORT = "lost support"
+    MISSING = "missing cases"
+    BITS = "changed bits within tolerance"
+    OTHER_WRONG_RESULT = "wrong before, and differently now"
+    STILL_FAILING = "still failing"
+    GAINED_SUPPORT = "gained support"
+    NEW = "new cases"
+
+
+_WORSE = (Change.REGRESSION, Change.NEW_FAILURE, Change.LOST_SUPPORT, Change.MISSING)
+_OTHER_BITS = (Change.BITS, Change.OTHER_WRONG_RESULT)
+# A wrong answer is worse than a refusal.
+_SEVERITY = {"pass": 0, "unsupported": 0, "known": 1, "fail": 2, "crash": 3}
+
+
+def compare(before: Run, after: Run, rules: Rules) -> Comparison:
+    """Sort every case of either run by how it changed, and give the verdict."""
+    found: dict[Change, list[Finding]] = {change: [] for change in Change}
+    old, new = ({result.id: result for result in run.results} for run in (before, after))
+    old_binades, new_binades = (
+        {sweep.result.id: sweep.binades for sweep in run.sweeps} for run in (before, after)
+    )
+    for id_, result in new.items():
+        if id_ in old:
+            pairs = list(zip(old_binades.get(id_, []), new_binades.get(id_, []), strict=False))
+            if change := _classify(old[id_], result, pairs, after):
+                found[change].append(_describe(old[id_], result, pairs))
+        elif after.is_failure(result):  # even with rules.common: a failure is never left out
+            found[Change.NEW_FAILURE].append(Finding(id_, outcome(result)))
+        elif not rules.common:
+            found[Change.NEW].append(Finding(id_, outcome(result)))
+    if not rules.common:
+        found[Change.MISSING] = [Finding(id_, "missing") for id_ in old if id_ not in new]
+
+    sections = [Section("Environment", _environment_changes(before, after) or ["the same"], [])]
+    sections += [
+        Section(f"{change.value.capitalize()}: {len(findings):,}", [], findings)
+        for change, findings in found.items()
+        if findings
+    ]
+    counts = _WORSE + _OTHER_BITS if rules.fail_on_bits else _WORSE
+    problems = {change.value: len(found[change]) for change in counts}
+    common = [(old[id_], result) for id_, result in new.items() if id_ in old]
+    tested = [(a, b) for a, b in common if "unsupported" not in (a.status, b.status)]
+    clean = f"NO REGRESSION in {counted(len(tested), 'case')}."
+    if failures := sum(map(after.is_failure, new.values())):
+        clean += f" The second run still has {counted(failures, 'failure')}."
+    remarks = []
+    if after.untested and after.untested == before.untested:
+        remarks.append(f"Both runs left something out: {after.untested}")
+    return conclude(sections, problems, _doubts(before, after, tested, rules), clean, remarks)
+
+
+def _classify(
+    old: Result, new: Result, binades: list[tuple[Binade, Binade]], after: Run
+) -> Change | None:
+    if new.status == "unsupported":
+        return None if old.status == "unsupported" else Change.LOST_SUPPORT
+    if _SEVERITY[new.status] > _SEVERITY[old.status]:
+        return Change.REGRESSION
+    if new.status == "pass" and old.status != "pass":
+        return Change.GAINED_SUPPORT if old.status == "unsupported" else Change.FIX
+    if new.status != old.status:
+        return Change.OTHER_WRONG_RESULT
+    if new.status != "pass" and _is_more_wrong(old, new, binades):
+        return Change.REGRESSION
+    if (
+        (old.digest and new.digest and old.digest != new.digest)
+        or set(old.defects) != set(new.defects)
+        or any(a.digest != b.digest for a, b in binades)
+    ):
+        return Change.BITS if new.status == "pass" else Change.OTHER_WRONG_RESULT
+    return Change.STILL_FAILING if after.is_failure(new) else None
+
+
+def _is_more_wrong(old: Result, new: Result, binades: list[tuple[Binade, Binade]]) -> bool:
+    """An old failure must not shelter a new one."""
+    if new.status == "known" and not set(new.defects) <= set(old.defects):
+        return True
+    if any(is_beyond_bound(b) and not is_beyond_bound(a) for a, b in binades):
+        return True
+    if new.status != "fail" or old.error is None or new.error is None:
+        return False
+    doubled = [b for a, b in binades if b.error > 2 * a.error]
+    return new.error > 2 * old.error or any(map(is_beyond_bound, doubled))
+
+
+def _describe(old: Result, new: Result, binades: list[tuple[Binade, Binade]]) -> Finding:
+    same = outcome(old) == outcome(new)
+    what = outcome(new) if same else f"{outcome(old)} -> {outcome(new)}"
+    if changed := [(a, b) for a, b in binades if (a.digest, a.error) != (b.digest, b.error)]:
+        a, b = max(changed, key=lambda pair: _notability(*pair))
+        detail = f"{len(changed)} of {len(binades)} binades changed; the one from {b.start:g}: "
+        return Finding(new.id, what, f"{detail}{ulp(a.error)} -> {ulp(b.error)} ULP")
+    if old.error is not None and new.error is not None and old.error != new.error:
+        return Finding(new.id, what, f"{ulp(old.error)} -> {ulp(new.error)} ULP")
+    return Finding(new.id, what, new.message.partition("\n")[0])
+
+
+def _notability(old: Binade, new: Binade) -> tuple[bool, float]:
+    shift = 0 if old.error == new.error else abs(new.error - old.error)
+    return is_beyond_bound(new) and not is_beyond_bound(old), shift
+
+
+def _environment_changes(before: Run, after: Run) -> list[str]:
+    old, new = settings(before), settings(after)
+    return [
+        f"{key}: {old.get(key, '(none)')} -> {new.get(key, '(none)')}"
+        for key in old | new
+        if old.get(key) != new.get(key)
+    ]
+
+
+def _doubts(
+    before: Run, after: Run, tested: list[tuple[Result, Result]], rules: Rules
+) -> list[str]:
+    """Say why finding no regression would not show that there is none."""
+    doubts = [
+        f"The {which} run was interrupted."
+        for which, run in (("first", before), ("second", after))
+        if not run.complete
+    ]
+    if not tested:
+        doubts.append("No case was tested in both runs.")
+    elif rules.fail_on_bits and not any(a.digest and b.digest for a, b in tested):
+        doubts.append("No case has a digest in both runs, so no bits were compared.")
+    if after.untested and after.untested != before.untested:
+        doubts.append(f"The second run left something out: {after.untested}")
+    return doubts

@@ -1,0 +1,94 @@
+"""A run as one self-contained page. Needs the `html` extra."""
+
+import base64
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import jinja2
+
+from conformance.defects import DEFECTS
+from conformance.files import write_atomically
+from conformance.grouping import group, split
+from conformance.reports import counted, machine, repeat_command, ulp
+from conformance.results import STATUSES, Result, Run, Sweep
+from conformance.text import printable
+
+_DTYPES = ("float16", "bfloat16", "float32", "float64", "int8")
+
+
+@dataclass
+class _Cell:
+    """The results of one operation in one dtype."""
+
+    anchor: str
+    title: str
+    results: list[Result]
+    failures: list[Result]
+
+    def count(self, status: str) -> int:
+        return sum(result.status == status for result in self.results)
+
+    @property
+    def worst_pass(self) -> float | None:
+        errors = [r.error for r in self.results if r.status == "pass" and r.error is not None]
+        return max(errors, default=None)
+
+
+def save(run: Run, path: Path) -> None:
+    write_atomically(path, render(run))
+
+
+def render(run: Run) -> str:
+    results = run.results
+    cells: dict[tuple[str, str], _Cell] = {}
+    for (family, dtype), members in group(results, lambda r: split(r.id)[:2]).items():
+        failures = [result for result in members if run.is_failure(result)]
+        cells[family, dtype] = _Cell(f"cell{len(cells)}", f"{family} {dtype}", members, failures)
+    used = dict.fromkeys(dtype for _, dtype in cells)
+    counts = Counter(result.status for result in results)
+    known = [(name, r) for r in results if r.status == "known" for name in r.defects or ["unnamed"]]
+    declined = [result for result in results if result.status == "unsupported"]
+    code, verdict = run.verdict()
+    page = _template().render(
+        run=run,
+        code=code.name.lower(),
+        verdict=verdict,
+        machine=machine(run),
+        counts={status: counts[status] for status in STATUSES if counts[status]},
+        cells=cells,
+        families=list(dict.fromkeys(family for family, _ in cells)),
+        dtypes=[d for d in dict.fromkeys([*_DTYPES, *sorted(used, reverse=True)]) if d in used],
+        failing=[cell for cell in cells.values() if cell.failures],
+        known={name: [r for _, r in pairs] for name, pairs in group(known, lambda p: p[0]).items()},
+        defects=DEFECTS,
+        declined=sorted(group(declined, _reason).values(), key=len, reverse=True),
+        command=partial(repeat_command, run),
+        minimal_command=lambda defect: repeat_command(run, Result(defect.case, "known")),
+    )
+    return printable(page)
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("conformance.reports", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"ulp": ulp, "counted": counted, "plot": _plot, "commas": "{:,}".format}
+    return environment.get_template("page.html.jinja")
+
+
+def _reason(result: Result) -> str:
+    """Reasons that differ only in their numbers are one reason."""
+    return re.sub(r"\d+", "", result.message.partition("\n")[0])
+
+
+def _plot(sweep: Sweep) -> str:
+    from conformance.reports.plot import plot_png  # matplotlib takes a second to import
+
+    return "data:image/png;base64," + base64.b64encode(plot_png(sweep)).decode()

@@ -1,0 +1,91 @@
+"""Where a run's files go."""
+
+import os
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+
+from conformance import results_file
+from conformance.errors import UsageError
+from conformance.files import check_writable, writing
+from conformance.reports import junit
+from conformance.results import Run
+
+
+@dataclass
+class Outputs:
+    """The paths given as --json, --junit and --html.
+
+    A folder gets names that no other run can have. A file name is used as it is, unless the run
+    is one of several GPUs or shards: then its host, GPU and shard join the name.
+    """
+
+    json: Path | None = None
+    junit: Path | None = None
+    html: Path | None = None
+    _one_of_several: bool = field(default=False, init=False)
+
+    def check(self, devices: list[int | None], shard: tuple[int, int] | None) -> None:
+        """Refuse, before the run, whatever would lose its results afterwards."""
+        self._one_of_several = len(devices) > 1 or shard is not None
+        if self.html and not (find_spec("jinja2") and find_spec("matplotlib")):
+            raise UsageError("--html needs the `html` extra: pip install jinja2 matplotlib")
+        taken = set()
+        for path, suffix, _ in self._wanted():
+            with writing(path):
+                if _is_folder(path):
+                    path.mkdir(parents=True, exist_ok=True)
+                    path /= f"run{suffix}"
+                elif self._one_of_several and path.exists() and not path.is_file():
+                    raise UsageError(f"{path} cannot take several GPUs or shards: name a folder")
+            check_writable(path)
+            if (real := os.path.realpath(path)) in taken:
+                raise UsageError(f"{path} is named for two outputs")
+            taken.add(real)
+
+    def write(self, run: Run) -> list[Path]:
+        """Write every file that was asked for, and return the paths."""
+        origin = _origin(run)
+        # Jobs on one host can share a GPU ordinal and a second, hence the random part.
+        unique = f"{origin}-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(4).hex()}"
+        written = []
+        for path, suffix, save in self._wanted():
+            if path.is_dir():
+                path /= unique + suffix
+            elif self._one_of_several:
+                ending = "".join(path.suffixes[-2:]) if path.suffix == ".gz" else path.suffix
+                path = path.with_name(f"{path.name.removesuffix(ending)}-{origin}{ending}")
+            save(run, path)
+            written.append(path)
+        return written
+
+    def _wanted(self) -> list[tuple[Path, str, Callable[[Run, Path], None]]]:
+        formats = [
+            (self.json, ".json", results_file.save),
+            (self.junit, ".xml", junit.save),
+            (self.html, ".html", _save_html),
+        ]
+        return [(path, suffix, save) for path, suffix, save in formats if path]
+
+
+def _is_folder(path: Path) -> bool:
+    # Path drops a trailing slash, so a folder that is yet to be made shows by having no suffix.
+    return path.is_dir() or not (path.suffix or path.exists())
+
+
+def _origin(run: Run) -> str:
+    parts = [str(run.environment.get("host") or "host")]
+    if (device := run.environment.get("device")) is not None:
+        parts.append(f"gpu{device}")
+    if run.shard:
+        parts.append("shard{}of{}".format(*run.shard))
+    return re.sub(r"[^\w.-]+", "_", "-".join(parts), flags=re.ASCII)[-120:].lstrip(".-")
+
+
+def _save_html(run: Run, path: Path) -> None:
+    from conformance.reports import html  # needs the extra
+
+    html.save(run, path)
