@@ -1,0 +1,205 @@
+"""The files of one cuDNN, and whether they belong together.
+
+libcudnn.so.9 is only a dispatcher. It opens each sublibrary by name when first needed, and
+aborts the process or carries on in silence if that goes wrong. So all is checked beforehand.
+"""
+
+import contextlib
+import mmap
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from cudnn_ctypes._install import elf, search
+from cudnn_ctypes._install.problem import Problem
+
+# Every 9.x release has these, and the wrapper needs them. They are in order of dependence.
+REQUIRED = ("graph", "ops", "engines_precompiled", "engines_runtime_compiled", "heuristic")
+REINSTALL = (
+    "Reinstall cuDNN; for a wheel, pip install --force-reinstall nvidia-cudnn-cu12 (or -cu13)"
+)
+INSTALL = (
+    "Install cuDNN 9 with pip install 'nvidia-cudnn-cu12==9.*' (or -cu13), "
+    f"or set {search.OVERRIDE} to {search.MAIN} or its folder"
+)
+
+_DISPATCHER_LIMIT = 2**22  # bytes; real ones have about 2**17
+# The dispatcher has no function for its own version, but builds file names with
+# snprintf("%s.%d.%d.%d", name, 9, minor, patch). This is that call on x86-64.
+_MINOR_VERSION = re.compile(rb"\x41\xb9(.)\0\0\0.{0,16}?\x41\xb8\x09\0\0\0", re.DOTALL)
+
+
+class Sublibrary(NamedTuple):
+    """The file that will serve as one sublibrary."""
+
+    name: str
+    path: Path | None  # None if it is missing
+    source: str
+
+
+def file_name(sublibrary: str) -> str:
+    return f"libcudnn_{sublibrary}.so.9"
+
+
+def opened_by(path: Path) -> list[str]:
+    """The sublibraries that a library opens by name. The set changes between releases."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+        return [name.decode() for name in re.findall(rb"libcudnn_(\w+)\.so\0", data)]
+
+
+def is_dispatcher(path: Path) -> bool:
+    """Whether an intact library needs sublibraries, as NVIDIA's does and other builds may not."""
+    return path.stat().st_size < _DISPATCHER_LIMIT and "graph" in opened_by(path)
+
+
+def release(path: Path) -> str | None:
+    """The version of one file, as far as it can be told: "9.19.0", "9.19" or None."""
+    with contextlib.suppress(elf.DamagedError):
+        if version := elf.read(path).version:
+            return version
+        real = path.resolve()
+        if match := re.search(r"\.so\.(\d+\.\d+\.\d+)$", real.name):
+            return match[1]
+        if is_dispatcher(path):
+            minors = set(_MINOR_VERSION.findall(path.read_bytes()))
+            return f"9.{ord(minors.pop())}" if len(minors) == 1 else None
+        # The engines state no version, and are taken to match the graph library beside them.
+        graph = real.with_name(file_name("graph"))
+        if real.name.startswith("libcudnn_") and graph != real:
+            return elf.read(graph).version
+    return None
+
+
+def _agree(one: str | None, other: str | None) -> bool:
+    parts = zip(one.split("."), other.split("."), strict=False) if one and other else ()
+    return all(left == right for left, right in parts)
+
+
+def full_release(main: Path) -> str | None:
+    """The version of a copy: the dispatcher's, with the patch level of its graph library."""
+    own, graph = release(main), release(main.with_name(file_name("graph")))
+    return graph if graph and is_dispatcher(main) and _agree(own, graph) else own
+
+
+def sublibraries(main: Path, names: Iterable[str]) -> list[Sublibrary]:
+    """Find the files that the dispatcher `main` will use."""
+    among = search.places_of(main)
+    beside = [search.Place(main.parent, "run path")]
+    # A copy that was asked for by name keeps its own files, because the loader opens them first.
+    by_soname = beside + among if search.override() else among + beside
+    version = full_release(main)
+
+    def find(name: str) -> Sublibrary:
+        soname = file_name(name)
+        loaded = [(path, search.LOADED) for path in search.loaded(soname)]
+        # cuDNN tries the name with its full version first, which system packages have.
+        found = (
+            search.first([f"libcudnn_{name}.so.{version}"], among)
+            or next(iter(loaded), None)
+            or search.first([soname], by_soname)
+        )
+        return Sublibrary(name, *found) if found else Sublibrary(name, None, "")
+
+    return [*map(find, dict.fromkeys(names))]
+
+
+def every_sublibrary(main: Path) -> list[Sublibrary]:
+    """Find all that this release may open, and not only those that the wrapper needs."""
+    names = [*REQUIRED, *opened_by(main)]
+    [graph] = sublibraries(main, ["graph"])
+    if graph.path and not damage(graph.path):
+        names += opened_by(graph.path)
+    return sublibraries(main, names)
+
+
+def damage(path: Path, remedy: str = REINSTALL) -> Problem | None:
+    """Say why a file must not be handed to the dynamic linker."""
+    try:
+        elf.read(path)
+    except elf.DamagedError as error:
+        return Problem("damaged-file", f"{path} {error}", remedy)
+    return None
+
+
+def other_major(found: Iterable[Path]) -> Problem:
+    """Say that only other major versions of cuDNN are there."""
+    copies = ", ".join(f"cuDNN {major(path)} at {path}" for path in found)
+    return Problem("other-major", f"cuDNN 9 is needed, but there is only {copies}", INSTALL)
+
+
+def major(path: Path) -> int | None:
+    """The major version in a libcudnn's soname or, failing that, in its file name."""
+    names = [path.name] if damage(path) else [elf.read(path).soname, path.name]
+    matches = filter(None, (re.match(r"libcudnn\.so\.(\d+)", name) for name in names))
+    return next((int(match[1]) for match in matches), None)
+
+
+def main_problem(main: Path) -> Problem | None:
+    """Say why a file cannot be libcudnn 9."""
+    if search.is_file(main):
+        return damage(main) or (other_major([main]) if major(main) not in (9, None) else None)
+    others = [path for path in search.files(main.parent, "libcudnn.so.?") if major(path) != 9]
+    if others and main.name == search.MAIN:
+        return other_major(others)
+    remedy = f"Point --library or {search.OVERRIDE} at {search.MAIN} or its folder"
+    return Problem("no-such-file", f"There is no file {main}", remedy)
+
+
+def sublibrary_problems(main: Path, parts: list[Sublibrary]) -> Iterator[Problem]:
+    """Say which sublibraries are missing, damaged or from another release."""
+    if missing := [file_name(part.name) for part in parts if not part.path]:
+        among = [search.Place(main.parent, ""), *search.places_of(main)]
+        yield Problem(
+            "missing-sublibrary",
+            f"{main} is only a dispatcher, and cannot find {', '.join(missing)} "
+            f"(looked in {search.listed(among)})",
+            f"{REINSTALL}. If the files are elsewhere, put their folder on LD_LIBRARY_PATH",
+        )
+    intact = {}
+    for part in parts:
+        if part.path and (problem := damage(part.path)):
+            yield problem
+        elif part.path:
+            intact[part.path] = part
+    if problem := _mixed_releases(main, intact):
+        yield problem
+    elif len(intact) == len(parts):
+        yield from _undefined_symbols(intact)
+
+
+def _mixed_releases(main: Path, parts: dict[Path, Sublibrary]) -> Problem | None:
+    version = full_release(main) or next(filter(None, map(release, parts)), None)
+    strays = [path for path in parts if not _agree(version, release(path))]
+    if not strays:
+        return None
+    folder, source = strays[0].parent, parts[strays[0]].source
+    if source == search.LOADED:
+        remedy = (
+            f"Other code in this process loaded the copy in {folder}: use that copy "
+            f"(leave {search.OVERRIDE} unset), or a process of its own"
+        )
+    elif folder == main.parent:
+        remedy = f"Remove the mixed files in {folder}. {REINSTALL}"
+    elif source == "LD_LIBRARY_PATH":
+        remedy = f"Take {folder} off LD_LIBRARY_PATH, or remove the copy there"
+    else:
+        remedy = f"Remove the copy in {folder}. {REINSTALL}"
+    copies: dict[str, list[str]] = {}
+    for path in strays:
+        copies.setdefault(f"cuDNN {release(path)} in {path.resolve().parent}", []).append(path.name)
+    uses = "; ".join(f"{', '.join(names)} of {copy}" for copy, names in copies.items())
+    return Problem("mixed-copies", f"{main} is cuDNN {version}, but would use {uses}", remedy)
+
+
+def _undefined_symbols(parts: dict[Path, Sublibrary]) -> Iterator[Problem]:
+    """Catch a stray file that states no version, by what it expects of the others."""
+    exports = frozenset().union(*(elf.read(path).exports for path in parts))
+    for path in parts:
+        if undefined := elf.read(path).imports - exports:
+            yield Problem(
+                "mixed-copies",
+                f"{path} is from another release than the other sublibraries: "
+                f"it needs the undefined symbol {min(undefined)}",
+                f"Remove that file. {REINSTALL}",
+            )
