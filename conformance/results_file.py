@@ -3,6 +3,7 @@
 import gzip
 import json
 import math
+import os
 import zlib
 from collections import Counter
 from pathlib import Path
@@ -62,7 +63,9 @@ def find(arguments: list[str]) -> list[Path]:
     paths = []
     for argument in arguments:
         path = BASELINE if argument == "baseline" else Path(argument)
-        found = sorted([*path.glob("*.json"), *path.glob("*.json.gz")]) if path.is_dir() else [path]
+        # Path.is_dir would raise for a bad name, and take an empty one for the current folder.
+        is_folder = argument != "baseline" and os.path.isdir(argument)  # noqa: PTH112
+        found = sorted([*path.glob("*.json"), *path.glob("*.json.gz")]) if is_folder else [path]
         if not found:
             raise UsageError(f"{path} holds no .json or .json.gz file")
         paths += found

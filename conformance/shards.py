@@ -59,6 +59,7 @@ def _identity(run: Run, count: int) -> dict[str, Any]:
         "target": run.target,
         "selection of cases": run.selection,
         "--strict": run.strict,
+        "--library": run.environment.get("library"),
         "suite version": run.environment.get("suite"),
         "cuDNN version": run.environment.get("cudnn"),
     }

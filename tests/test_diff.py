@@ -171,7 +171,9 @@ def test_sweeps_compare_by_binade(diff):
     assert "1 of 64 binades changed; the one from 4: 0.5 -> 0.25 ULP" in output
     # In the rest, the status and the worst error stay as they were.
     known = of("known:a", {-8.0: 1e6})
-    assert diff(known, known)[0] == 0
+    reordered = of("known:a", {-8.0: 1e6})
+    reordered.sweeps[0].binades.reverse()
+    assert diff(known, reordered, "--fail-on-bits")[1].startswith("Environment\n  the same\n\nNO R")
     code, output = diff(known, of("known:a", {-8.0: 1e6, 2.0: 3}))
     assert code == 1
     assert "from 2: 0.5 -> 3 ULP" in output
@@ -263,6 +265,8 @@ def test_wrong_usage(diff, tmp_path):
     for arguments, cause in [
         ([run()], "needs two"),
         (["empty"], "holds no"),
+        ([run(), ""], "Is a directory"),
+        ([run(), "n" * 300], "too long"),
         ([run(), "absent.json"], "absent.json: No such file"),
         ([run(shard=(1, 2)), run(shard=(2, 2))], "`merge` first"),
     ]:

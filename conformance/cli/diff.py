@@ -19,9 +19,7 @@ from conformance.text import printable
 def command(
     files: Annotated[
         list[str],
-        typer.Argument(
-            metavar="FILE...", help="Results files, folders of them, or the word `baseline`."
-        ),
+        typer.Argument(help="Results files, folders of them, or the word `baseline`."),
     ],
     fail_on_bits: Annotated[
         bool, typer.Option("--fail-on-bits", help="Fail if bits changed, even within tolerance.")

@@ -15,9 +15,7 @@ from conformance.text import printable
 
 
 def command(
-    files: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help="Every shard's file, or their folder.")
-    ],
+    files: Annotated[list[str], typer.Argument(help="Every shard's file, or their folder.")],
     json: Annotated[Path | None, typer.Option(help="Write the joined results here.")] = None,
     junit: Annotated[Path | None, typer.Option(help="Write them as JUnit XML.")] = None,
     html: Annotated[Path | None, typer.Option(help="Write them as an HTML page.")] = None,

@@ -46,7 +46,7 @@ def compare(before: Run, after: Run, rules: Rules) -> Comparison:
     )
     for id_, result in new.items():
         if id_ in old:
-            pairs = list(zip(old_binades.get(id_, []), new_binades.get(id_, []), strict=False))
+            pairs = _pair_up(old_binades.get(id_, []), new_binades.get(id_, []))
             if change := _classify(old[id_], result, pairs, after):
                 found[change].append(_describe(old[id_], result, pairs))
         elif after.is_failure(result):  # even with rules.common: a failure is never left out
@@ -73,6 +73,11 @@ def compare(before: Run, after: Run, rules: Rules) -> Comparison:
     if after.untested and after.untested == before.untested:
         remarks.append(f"Both runs left something out: {after.untested}")
     return conclude(sections, problems, _doubts(before, after, tested, rules), clean, remarks)
+
+
+def _pair_up(old: list[Binade], new: list[Binade]) -> list[tuple[Binade, Binade]]:
+    by_start = {repr(binade.start): binade for binade in old}  # repr keeps -0.0 and 0.0 apart
+    return [(by_start[key], binade) for binade in new if (key := repr(binade.start)) in by_start]
 
 
 def _classify(
@@ -144,9 +149,12 @@ def _doubts(
         for which, run in (("first", before), ("second", after))
         if not run.complete
     ]
+    swept = {sweep.result.id for sweep in after.sweeps}  # their binades always have digests
     if not tested:
         doubts.append("No case was tested in both runs.")
-    elif rules.fail_on_bits and not any(a.digest and b.digest for a, b in tested):
+    elif rules.fail_on_bits and not any(
+        a.id in swept or (a.digest and b.digest) for a, b in tested
+    ):
         doubts.append("No case has a digest in both runs, so no bits were compared.")
     if after.untested and after.untested != before.untested:
         doubts.append(f"The second run left something out: {after.untested}")

@@ -47,7 +47,7 @@ def render(run: Run) -> str:
     for (family, dtype), members in group(results, lambda r: split(r.id)[:2]).items():
         failures = [result for result in members if run.is_failure(result)]
         cells[family, dtype] = _Cell(f"cell{len(cells)}", f"{family} {dtype}", members, failures)
-    used = dict.fromkeys(dtype for _, dtype in cells)
+    used = {dtype for _, dtype in cells if dtype}
     counts = Counter(result.status for result in results)
     known = [(name, r) for r in results if r.status == "known" for name in r.defects or ["unnamed"]]
     declined = [result for result in results if result.status == "unsupported"]
@@ -59,8 +59,8 @@ def render(run: Run) -> str:
         machine=machine(run),
         counts={status: counts[status] for status in STATUSES if counts[status]},
         cells=cells,
-        families=list(dict.fromkeys(family for family, _ in cells)),
-        dtypes=[d for d in dict.fromkeys([*_DTYPES, *sorted(used, reverse=True)]) if d in used],
+        rows=list(dict.fromkeys((family, not dtype) for family, dtype in cells)),
+        dtypes=[d for d in dict.fromkeys([*_DTYPES, *sorted(used)]) if d in used],
         failing=[cell for cell in cells.values() if cell.failures],
         known={name: [r for _, r in pairs] for name, pairs in group(known, lambda p: p[0]).items()},
         defects=DEFECTS,

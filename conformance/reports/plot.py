@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from conformance.files import write_atomically
 from conformance.reports import ulp
@@ -52,7 +51,7 @@ def draw(sweep: Sweep) -> Figure:
 
 
 def _scale_errors(axes: Axes, top: float) -> None:
-    axes.set_yscale("symlog", base=2, linthresh=_LINEAR_UP_TO, linscale=2 if top > 64 else 1)
+    axes.set_yscale("symlog", base=2, linthresh=_LINEAR_UP_TO, linscale=3 if top > 2**12 else 1)
     ticks = [0, 1, 2, 4, *(2**n for n in range(8, 35, 4))]
     if top <= 2**12:
         ticks = [0, *(2**n for n in range(-1 if top < 16 else 0, 13))]
@@ -76,17 +75,19 @@ def _draw_side(axes: Axes, binades: list[Binade], sign: int, top: float) -> None
         (~within & ~on_scale, _BEYOND, "^", "off the scale"),
     ):
         if chosen.any():
-            size = (2 if len(x) > 64 else 4) + (2 if color == _BEYOND else 0)
+            size = (3 if len(x) > 64 else 4) + (1.5 if color == _BEYOND else 0)
             y = np.fmin(errors[chosen], top)
             axes.plot(x[chosen], y, marker, c=color, ms=size, mew=0, label=label, clip_on=False)
 
-    margin = 0.02 * (high - low)
-    axes.set_xlim(*(low - margin, high + margin)[::sign])
-    axes.xaxis.set_major_locator(MaxNLocator(7, integer=True))
+    # Activations bend near 1, so those binades get more room than the hundreds far from it.
+    axes.set_xscale("asinh", linear_width=12)
+    ticks = [n for n in (-100, -32, -10, 0, 10, 32, 100) if low <= n <= high]
+    ticks += [-5, 5] if 16 < high - low < 64 else []
     minus = "-" if sign < 0 else ""
-    axes.xaxis.set_major_formatter(
-        FuncFormatter(lambda n, _: f"${minus}2^{{{n:.0f}}}$" if n else f"${minus}1$")
-    )
+    axes.set_xticks(ticks, [f"${minus}2^{{{n}}}$" if n else f"${minus}1$" for n in ticks])
+    axes.minorticks_off()
+    margin = 0.04 * (high - low)
+    axes.set_xlim(*(low - margin, high + margin)[::sign])
     axes.grid(color="#e6e6e6")
     axes.tick_params(which="both", length=0, labelsize=9)
     axes.spines[:].set_visible(False)
