@@ -79,11 +79,10 @@ def _load_sublibraries(main: Path) -> dict[str, Path]:
     parts = files.sublibraries(main, files.REQUIRED)
     _refuse(next(files.sublibrary_problems(main, parts), None))
     paths = {part.name: part.path for part in parts if part.path}
-    among = search.places_of(main)
     for name, path in paths.items():
         # The engines are slow to load and open the driver. They are left to cuDNN, unless it
         # would not find these very files.
-        found = search.first([path.name], among)
+        found = search.first([path.name], files.places_for(main, name))
         if name in ("graph", "ops") or not found or not path.samefile(found[0]):
             open_file(path)
     return paths

@@ -82,16 +82,21 @@ def full_release(main: Path) -> str | None:
     return graph if graph and is_dispatcher(main) and _agree(own, graph) else own
 
 
+def places_for(main: Path, name: str) -> list[search.Place]:
+    """Where cuDNN looks for a sublibrary. The graph library opens the engines, by its own rules."""
+    graph = main.with_name(file_name("graph"))
+    return search.places_of(main if name in opened_by(main) or damage(graph) else graph)
+
+
 def sublibraries(main: Path, names: Iterable[str]) -> list[Sublibrary]:
     """Find the files that the dispatcher `main` will use."""
-    among = search.places_of(main)
     beside = [search.Place(main.parent, "run path")]
-    # A copy that was asked for by name keeps its own files, because the loader opens them first.
-    by_soname = beside + among if search.override() else among + beside
     version = full_release(main)
 
     def find(name: str) -> Sublibrary:
-        soname = file_name(name)
+        soname, among = file_name(name), places_for(main, name)
+        # A copy that was asked for by name keeps its own files: the loader opens them first.
+        by_soname = beside + among if search.override() else among + beside
         loaded = [(path, search.LOADED) for path in search.loaded(soname)]
         # cuDNN tries the name with its full version first, which system packages have.
         found = (

@@ -1,8 +1,11 @@
 """Whether a cuDNN suits the driver and the GPU. The limits are from NVIDIA's support matrix."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from cudnn_ctypes import _cuda
+from cudnn_ctypes._install import search
 from cudnn_ctypes._install.problem import Problem, cuda_version_text, cudnn_version_text
 
 _FIRST_DRIVER = {11: 450, 12: 525, 13: 580}  # by CUDA major version
@@ -17,6 +20,15 @@ class Build(NamedTuple):
     version: int
     cuda: int
     newest_gpu: int  # a compute capability: 900 is 9.0
+
+
+def describe_driver() -> str:
+    """The driver's release and the newest CUDA that it supports: "580.65.06 (CUDA 13.0)"."""
+    cuda = f"CUDA {cuda_version_text(_cuda.call('cuDriverGetVersion'))}"
+    for path in search.loaded("libcuda.so"):
+        if release := re.fullmatch(r"libcuda\.so\.(\d{3,}[\d.]*)", path.name):
+            return f"{release[1]} ({cuda})"
+    return cuda
 
 
 def mismatches(build: Build, driver_cuda: int, capability: str) -> Iterator[Problem]:

@@ -43,12 +43,12 @@ def files(folder: Path, pattern: str) -> list[Path]:
         return []
 
 
-def loaded(name: str) -> list[Path]:
-    """The real paths of the libraries in this process that are called `name`, or `name.*`."""
+def loaded(prefix: str) -> list[Path]:
+    """The real paths of the libraries in this process whose file names start with `prefix`."""
     maps = os.fsdecode(Path("/proc/self/maps").read_bytes())
-    lines = (line for line in maps.split("\n") if f"/{name}" in line)
+    lines = (line for line in maps.split("\n") if f"/{prefix}" in line)
     paths = dict.fromkeys(Path(line.split(maxsplit=5)[5]) for line in lines)
-    return [path for path in paths if f"{path.name}.".startswith(f"{name}.") and is_file(path)]
+    return [path for path in paths if path.name.startswith(prefix) and is_file(path)]
 
 
 def site_folders() -> list[Path]:

@@ -1,0 +1,125 @@
+"""The child processes. Each sends facts as it learns them, since it may not live to the end."""
+
+import ctypes
+import json
+import math
+import os
+import resource
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from cudnn_ctypes import Error, LibraryError, NoDeviceError, _cuda, _library, raw
+from cudnn_ctypes._install import files, hardware, search, toolkit
+from cudnn_ctypes._install.problem import Problem
+
+Send = Callable[..., None]
+
+INPUTS = [n / 4 for n in range(-16, 17)]
+TOLERANCE = 1e-6
+
+
+def main() -> None:
+    """Examine the library, or with a number as the argument, that GPU."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    channel = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # cuDNN prints its complaints on both
+
+    def send(**facts: Any) -> None:
+        print(json.dumps(facts, default=str), file=channel, flush=True)
+
+    if sys.argv[1] == "library":
+        examine_library(send)
+    else:
+        examine_gpu(send, int(sys.argv[1]), sys.argv[2])
+    send(loaded=search.loaded("libcudnn_"), finished=True)
+    os._exit(0)  # unloading the libraries takes time, and tells nothing
+
+
+def examine_library(send: Send) -> None:
+    """Load cuDNN as the wrapper does, then every sublibrary that other programs may need."""
+    path, _ = search.expected() or (None, "")
+    problems: list[Problem] = []
+    library = None
+    send(step="loading cuDNN", path=path)
+    try:
+        library = _library.load()
+        path = library.path
+        send(path=path, build=library.build)
+    except LibraryError as error:
+        problems.append(error.args[0])
+    send(problems=problems)
+    if not path or files.main_problem(path) or not files.is_dispatcher(path):
+        return
+
+    parts = files.every_sublibrary(path)
+    found = {part.name: part.path for part in parts if part.path}
+    faults = list(files.sublibrary_problems(path, parts))
+    # These cover more files than the loader's complaint of the same kind.
+    problems = faults + [p for p in problems if p.kind not in {fault.kind for fault in faults}]
+    send(problems=problems, sublibraries={part.name: part.path for part in parts})
+    if not library or problems:
+        return
+    for sublibrary in found.values():
+        send(step=f"loading {sublibrary}")
+        try:
+            _library.open_file(sublibrary)
+        except LibraryError as error:
+            problems.append(error.args[0])
+    engines = found["engines_precompiled"]
+    blas, nvrtc = (toolkit.find(n, library.build.cuda, engines) for n in ("cublasLt", "nvrtc"))
+    send(problems=problems, cublasLt=blas.path, nvrtc=nvrtc.path, nvrtc_problem=nvrtc.problem)
+
+
+def examine_gpu(send: Send, ordinal: int, library: str) -> None:
+    """List the GPUs, then run one operation on one of them with `library`, if there is one."""
+    try:
+        send(step="starting the driver")
+        gpus = [gpu._asdict() for gpu in _cuda.device_infos()]
+        send(driver=hardware.describe_driver(), driver_cuda=_cuda.call("cuDriverGetVersion"))
+        send(gpus=gpus)
+        if not library:
+            return
+        send(step="making a CUDA context")
+        with _cuda.device(ordinal).active():
+            send(step="loading cuDNN", free_memory=_cuda.call("cuMemGetInfo")[0])
+            os.environ[search.OVERRIDE] = library  # spares the search, which is the slow part
+            _library.load()
+            send(step="running tanh")
+            send(wrong=_first_wrong(_tanh(INPUTS)))
+    except NoDeviceError as error:
+        send(no_device=str(error))
+    except Error as error:
+        send(error=str(error))
+
+
+def _tanh(values: list[float]) -> list[float]:
+    """Run cuDNN's float32 tanh. Nothing is freed, because the process is about to end."""
+    count = len(values)
+    host = (ctypes.c_float * (2 * count))(*values, *[math.nan] * count)
+    size = ctypes.sizeof(host)
+    x = int(_cuda.call("cuMemAlloc", size))
+    y = x + size // 2
+    _cuda.call("cuMemcpyHtoD", x, ctypes.addressof(host), size)
+
+    handle, tensor, tanh = (ctypes.c_void_p() for _ in range(3))
+    raw.cudnnCreate(handle)
+    raw.cudnnCreateTensorDescriptor(tensor)
+    raw.cudnnSetTensor4dDescriptor(
+        tensor, raw.CUDNN_TENSOR_NCHW, raw.CUDNN_DATA_FLOAT, 1, 1, 1, count
+    )
+    raw.cudnnCreateActivationDescriptor(tanh)
+    raw.cudnnSetActivationDescriptor(tanh, raw.CUDNN_ACTIVATION_TANH, raw.CUDNN_PROPAGATE_NAN, 0)
+    one, zero = (ctypes.byref(ctypes.c_float(value)) for value in (1, 0))
+    raw.cudnnActivationForward(handle, tanh, one, tensor, x, zero, tensor, y)
+
+    _cuda.call("cuCtxSynchronize")
+    _cuda.call("cuMemcpyDtoH", ctypes.addressof(host), x, size)
+    return list(host[count:])
+
+
+def _first_wrong(results: list[float]) -> str | None:
+    for x, y in zip(INPUTS, results, strict=True):
+        if not abs(y - math.tanh(x)) <= TOLERANCE:
+            return f"tanh({x}) gave {y:.8g}, not {math.tanh(x):.8g}"
+    return None
