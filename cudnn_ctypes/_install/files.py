@@ -64,10 +64,10 @@ def release(path: Path) -> str | None:
         if is_dispatcher(path):
             minors = set(_MINOR_VERSION.findall(path.read_bytes()))
             return f"9.{ord(minors.pop())}" if len(minors) == 1 else None
-        # The engines state no version, and are taken to match the graph library beside them.
-        graph = real.with_name(file_name("graph"))
-        if real.name.startswith("libcudnn_") and graph != real:
-            return elf.read(graph).version
+        if real.name.startswith("libcudnn_"):
+            # The engines state no version, and are taken to match their neighbours that do.
+            graph, ops = (elf.read(real.with_name(file_name(n))).version for n in ("graph", "ops"))
+            return graph if graph == ops else None
     return None
 
 
@@ -142,12 +142,13 @@ def major(path: Path) -> int | None:
 
 def main_problem(main: Path) -> Problem | None:
     """Say why a file cannot be libcudnn 9."""
+    remedy = f"Point --library or {search.OVERRIDE} at {search.MAIN} or its folder"
     if search.is_file(main):
-        return damage(main) or (other_major([main]) if major(main) not in (9, None) else None)
+        damaged = damage(main, REINSTALL if main.name.startswith("libcudnn") else remedy)
+        return damaged or (other_major([main]) if major(main) not in (9, None) else None)
     others = [path for path in search.files(main.parent, "libcudnn.so.?") if major(path) != 9]
     if others and main.name == search.MAIN:
         return other_major(others)
-    remedy = f"Point --library or {search.OVERRIDE} at {search.MAIN} or its folder"
     return Problem("no-such-file", f"There is no file {main}", remedy)
 
 
