@@ -76,7 +76,7 @@ def _find() -> Path:
 
 
 def _load_sublibraries(main: Path) -> dict[str, Path]:
-    parts = files.sublibraries(main, files.REQUIRED)
+    parts = files.sublibraries(main, files.needed(main))
     _refuse(next(files.sublibrary_problems(main, parts), None))
     paths = {part.name: part.path for part in parts if part.path}
     for name, path in paths.items():

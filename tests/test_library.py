@@ -104,6 +104,13 @@ def test_a_truncated_file_does_not_kill_the_interpreter(env, pattern):
     assert f"{path} is truncated" in env.load()["message"]
 
 
+def test_an_engine_of_a_later_release_is_checked_too(env):
+    path = env.folder / files.file_name("engines_new")
+    replace(path, link=env.wheel.folder / HEURISTIC)
+    truncate(path)
+    assert f"{path} is truncated" in env.load()["message"]
+
+
 @pytest.mark.parametrize("pattern", ["libcudnn_*", HEURISTIC])
 def test_a_missing_sublibrary_is_named_with_the_folders_searched(env, pattern):
     env.remove(pattern)

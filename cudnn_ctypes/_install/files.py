@@ -42,6 +42,12 @@ def file_name(sublibrary: str) -> str:
     return f"libcudnn_{sublibrary}.so.9"
 
 
+def needed(main: Path) -> list[str]:
+    """The sublibraries that the wrapper uses, with the engines that later releases added."""
+    engines = search.files(main.parent, file_name("engines_*"))
+    return [*REQUIRED, *(path.name.removeprefix("libcudnn_").split(".")[0] for path in engines)]
+
+
 def opened_by(path: Path) -> list[str]:
     """The sublibraries that a library opens by name. The set changes between releases."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
