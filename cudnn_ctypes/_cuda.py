@@ -21,7 +21,7 @@ def _after_fork() -> None:
     global forked
     forked = forked or bool(_started_driver.cache_info().currsize)
     for inherited in _devices.values():
-        inherited.context = -1  # matches no context, so that prepared calls take their slow path
+        inherited.context = object()  # matches no context, so prepared calls take their slow path
 
 
 os.register_at_fork(after_in_child=_after_fork)
@@ -76,18 +76,18 @@ class Device:
 
     def __init__(self, ordinal: int) -> None:
         self.ordinal = ordinal
-        self.context = int(call("cuDevicePrimaryCtxRetain", call("cuDeviceGet", ordinal)))
+        self.context = call("cuDevicePrimaryCtxRetain", call("cuDeviceGet", ordinal))
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
         """Make this the thread's device for a while."""
-        before = int(call("cuCtxGetCurrent"))
+        before = call("cuCtxGetCurrent")
         if before != self.context:
             call("cuCtxSetCurrent", self.context)
         try:
             yield
         finally:
-            if before and before != self.context:
+            if int(before) and before != self.context:
                 call("cuCtxSetCurrent", before)
 
 

@@ -28,8 +28,13 @@ def check(function: str, status: int) -> None:
         raise StatusError(function, status, name, detail.value.decode(errors="replace").strip())
 
 
+@functools.cache
 def undeclared(name: str) -> Any:
     """Return a function with no argument types or status check, the cheapest kind to call."""
+    return _find(name)
+
+
+def _find(name: str) -> Any:
     library = _library.load()
     try:
         return library.cdll[name]
@@ -39,7 +44,7 @@ def undeclared(name: str) -> Any:
 
 @functools.cache
 def _declared(name: str) -> Callable[..., Any]:
-    function = undeclared(name)
+    function = _find(name)
     if name in PLAIN:
         function.restype, function.argtypes = PLAIN[name]
     else:

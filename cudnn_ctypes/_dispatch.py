@@ -1,0 +1,174 @@
+"""What the array functions share: reading arrays, checking them, and caching their launches."""
+
+import functools
+import threading
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cudnn_ctypes import _cuda
+from cudnn_ctypes._arguments import DType, Ints, real
+from cudnn_ctypes._device_array import DeviceArray
+from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError, UnsupportedError
+from cudnn_ctypes._interop import READERS, Fingerprint, Operand, decode
+from cudnn_ctypes._launch import launcher, thread_lease
+from cudnn_ctypes._memory import Memory
+from cudnn_ctypes._operands import check_alike, check_output, chosen_stream
+from cudnn_ctypes._views import View
+from cudnn_ctypes._work import Plan, Work, plan
+
+CACHED_PLANS = 256
+CACHED_LAUNCHES = 1024  # in each thread
+
+# The operation, alpha, beta and the engine, and then the operation's own options.
+Request = tuple[Any, ...]
+
+
+class Job(NamedTuple):
+    """An operation's answer to its checked options and inputs."""
+
+    shape: Ints  # of the output
+    order: Ints  # of a new output's axes in memory
+    # Given the engine, whether this is for `bind`, and Work's common fields: the ways to do it.
+    works: Callable[..., Iterator[Work]]
+
+
+class Operation:
+    """An array function's inputs, those that `out` may replace, and its planner."""
+
+    def __init__(
+        self, inputs: Sequence[str], in_place: Collection[str], job: Callable[..., Job]
+    ) -> None:
+        self.names = (*inputs, "out")
+        self.in_place = in_place
+        self.job = job
+
+
+class _ThreadLaunches(threading.local):
+    def __init__(self) -> None:
+        self.launches: dict[tuple[Any, ...], Callable[[], object]] = {}
+
+
+_thread = _ThreadLaunches()
+
+
+def dispatch(request: Request, arrays: tuple[Any, ...], stream: Any) -> Any:
+    """Run a request. The last of `arrays` is `out`, or None.
+
+    A launch is cached under all that it depends on, addresses too, so a hit needs no checks.
+    """
+    if arrays[-1] is None:
+        request = hashable(request)
+        arrays = (*arrays[:-1], new_output(request, arrays[:-1], stream))
+    key = [request, stream if stream is None else _cuda.stream_handle(stream)]
+    for array in arrays:
+        key.append(READERS[type(array)](array))
+    try:
+        launch = _thread.launches.get(tuple(key))
+    except TypeError:
+        return dispatch(hashable(request), arrays, stream)
+    if launch is None:
+        operands = checked(request, key[2:])  # type: ignore[arg-type]
+        launch = launcher(
+            _first_plan(request, *layout(operands)),
+            operands,
+            chosen_stream(operands)[0] if stream is None else _cuda.stream_handle(stream),
+            thread_lease(operands[0].device),
+        )
+        if len(_thread.launches) >= CACHED_LAUNCHES:
+            _thread.launches.clear()
+        _thread.launches[tuple(key)] = launch
+    launch()
+    return arrays[-1]
+
+
+def hashable(request: Request) -> Request:
+    """Turn lists and NumPy arrays among the options into tuples."""
+    values = [item.tolist() if isinstance(item, np.ndarray) else item for item in request]
+    result = tuple(tuple(item) if isinstance(item, list) else item for item in values)
+    try:
+        hash(result)
+    except TypeError as error:
+        raise ArgumentTypeError(f"options must be numbers, text or sequences: {error}") from None
+    return result
+
+
+def checked(request: Request, fingerprints: Sequence[Fingerprint]) -> list[Operand]:
+    """Decode the inputs, and the output if it is there, and check them against each other."""
+    operation: Operation = request[0]
+    named = zip(operation.names, fingerprints, strict=False)
+    operands = {name: decode(name, item, index) for index, (name, item) in enumerate(named)}
+    check_alike(operands)
+    if "out" in operands:
+        check_output(operands, operation.in_place)
+    return list(operands.values())
+
+
+def layout(operands: Sequence[Operand]) -> tuple[tuple[View, ...], DType, int]:
+    """All that a plan depends on, besides the request."""
+    return tuple(operand.view for operand in operands), operands[0].dtype, operands[0].device
+
+
+def works(request: Request, views: tuple[View, ...], dtype: DType, bound: bool) -> Iterator[Work]:
+    """The ways to carry out a request, the default one first."""
+    operation, alpha, beta, engine, *options = request
+    if engine not in (None, "legacy", "graph"):
+        raise ArgumentError(f"engine must be 'legacy', 'graph' or None, not {engine!r}")
+    job: Job = operation.job(views[:-1], dtype, *options)
+    if views[-1].shape != job.shape:
+        raise ArgumentError(f"out has shape {views[-1].shape}, but the result has {job.shape}")
+    alpha, beta = real("alpha", alpha, dtype), real("beta", beta, dtype)
+    return job.works(engine, bound, views=views, dtype=dtype, alpha=alpha, beta=beta)
+
+
+@functools.lru_cache(CACHED_PLANS)
+def _first_plan(request: Request, views: tuple[View, ...], dtype: DType, device: int) -> Plan:
+    with _cuda.device(device).active():
+        return next(plans(works(request, views, dtype, bound=False)))
+
+
+def plans(ways: Iterator[Work]) -> Iterator[Plan]:
+    """Plan each way for which cuDNN has an engine, or say why there is none."""
+    found, reason = False, None
+    for work in ways:
+        if not (work.last_resort and found):
+            try:
+                yield plan(work)
+                found = True
+            except UnsupportedError as error:
+                reason = error
+    if reason and not found:
+        raise reason
+
+
+def new_output(request: Request, inputs: Sequence[Any], stream: Any) -> DeviceArray:
+    """Allocate a request's result, on the stream that will compute it."""
+    fingerprints = tuple([READERS[type(array)](array) for array in inputs])
+    view, dtype, device, handle, index = _output_layout(request, fingerprints)
+    if stream is not None:
+        handle = _cuda.stream_handle(stream)
+    elif index is not None:
+        stream = fingerprints[index][-1].stream_owner(inputs[index])
+    memory = Memory(view.size * dtype.itemsize, device, handle, stream)
+    return DeviceArray._over(memory, view, dtype)
+
+
+@functools.lru_cache(CACHED_LAUNCHES)
+def _output_layout(
+    request: Request, fingerprints: tuple[Fingerprint, ...]
+) -> tuple[View, DType, _cuda.Device, int, int | None]:
+    operation, _, beta, _, *options = request
+    operands = checked(request, fingerprints)
+    views, dtype, device = layout(operands)
+    if real("beta", beta):
+        raise ArgumentError("beta blends with the old contents of out, so it needs out=")
+    job = operation.job(views, dtype, *options)
+    return View.packed(job.shape, job.order), dtype, _cuda.device(device), *chosen_stream(operands)
+
+
+def same_shape(**views: View) -> Ints:
+    shapes = {name: view.shape for name, view in views.items()}
+    if len(set(shapes.values())) > 1:
+        raise ArgumentError(f"the shapes must be equal, but are {shapes}")
+    return next(iter(shapes.values()))

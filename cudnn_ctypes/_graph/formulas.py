@@ -1,0 +1,167 @@
+"""Each activation as a graph of pointwise nodes, which compute in float32.
+
+cuDNN's own activation nodes use CUDA's fast intrinsics, and several lose all accuracy in their
+tails. They are what `engine="graph"` runs. The other formulas here avoid those losses, and run
+when no engine is named. `fine` says that the result is float32 rather than a 16-bit type.
+"""
+
+import math
+from collections.abc import Sequence
+
+from cudnn_ctypes._graph.nodes import Node, node, where
+
+_E = 2.7182817459106445  # e as a float
+_TANH_SERIES = (-1 / 3, 2 / 15, -17 / 315, 62 / 2835, -1382 / 155925, 21844 / 6081075, -1.4558e-3)
+# Phi(-a) exp(a^2 / 2) / t as a polynomial in 1 - t, where t = 1 / (1 + 0.3 a): least-squares fits
+# on a = 0 to 15, with relative errors of 1.3e-5 and 5e-9.
+_NORMAL_TAIL = (0.5, -0.829844605, 0.617926129, -0.0745508876, -0.171241282, 0.0777840767)
+_FINE_NORMAL_TAIL = (
+    *(0.5, -0.829807259, 0.618146098, -0.081022612, -0.13974534),
+    *(0.0234794721, 0.00977251592, 0.071684427, -0.0735594889, 0.0207393315),
+)
+
+
+def build(
+    mode: str, coef: Sequence[float], nan: str, backward: bool, fine: bool, native: bool
+) -> Node:
+    """The expression for an activation or its gradient, over the views (x,) or (dy, x, y)."""
+    dy, x, y = (Node(view=index) for index in ((0, 1, 2) if backward else (0, 0, 0)))
+    own = _own_node(mode, coef) if native and (backward or nan == "propagate") else None
+    if own:
+        name, settings = own
+        if backward:
+            return node(f"{name}_BWD", x, dy, **settings)
+        return node(f"{name}_FWD", x, **settings)
+    if native and mode == "exp":
+        return dy * node("EXP", x) if backward else node("EXP", x)
+    return _gradient(mode, coef, dy, x, y, fine) if backward else _forward(mode, coef, nan, x, fine)
+
+
+def _own_node(mode: str, coef: Sequence[float]) -> tuple[str, dict[str, float]] | None:
+    if mode in ("sigmoid", "tanh", "relu", "softplus", "gelu"):
+        return mode.upper(), {}
+    if mode == "clipped_relu" and coef[0] > 0:
+        return "RELU", {"relu_upper_clip": coef[0]}
+    if mode == "elu":
+        return "ELU", {"elu_alpha": coef[0]}
+    if mode == "swish":
+        return "SWISH", {"swish_beta": coef[0]}
+    return None
+
+
+def _forward(mode: str, coef: Sequence[float], nan: str, x: Node, fine: bool) -> Node:
+    match mode:
+        case "identity":
+            return x
+        case "abs":
+            return abs(x)
+        case "relu":
+            return node("RELU_FWD", x) if nan == "propagate" else where(x > 0.0, x, 0.0)
+        case "clipped_relu":
+            positive = _forward("relu", (), nan, x, fine)
+            return where(positive > coef[0], coef[0], positive)
+        case "leaky_relu":
+            return where(x > 0.0, x, x * coef[0])
+        case "sigmoid":
+            return _sigmoid(x, fine)
+        case "swish":
+            gate = _sigmoid(x * coef[0], fine)
+            return where(gate > 0.0, x * gate, gate)  # infinity times a gate of 0 is 0
+        case "tanh":
+            return _tanh(x, fine)
+        case "scaled_tanh":
+            return _tanh(x * coef[0], fine) * coef[1]
+        case "elu":
+            expm1 = where(x > -(2.0**-7), x + x * x * 0.5, _exp(x, fine) - 1.0)
+            return where(x < 0.0, expm1 * coef[0], x)
+        case "softplus":
+            # log(1 + t) = 2 atanh(t / (2 + t)), whose series converges quickly for t <= 1.
+            t = _exp(abs(x) * -1.0, fine)
+            q = t * node("RECIPROCAL", t * 0.5 + 1.0) if fine else t / (t * 0.5 + 1.0)
+            series = [1 / (4**k * (2 * k + 1)) for k in range(7 if fine else 4)]
+            return node("RELU_FWD", x) + q * _polynomial(q * q, series)
+        case "power":
+            return node("POW", x * coef[1] + coef[0], coef[2])
+        case "exp":
+            return _exp(x, fine)
+        case _:
+            size, ratio, bell = _normal_tail(x, fine)
+            return node("RELU_FWD", x) - size * ratio * bell
+
+
+def _gradient(mode: str, coef: Sequence[float], dy: Node, x: Node, y: Node, fine: bool) -> Node:
+    match mode:
+        case "identity":
+            return dy
+        case "abs":
+            return dy * ((x > 0.0) - (x < 0.0))
+        case "relu":
+            return where(x > 0.0, dy, 0.0)
+        case "clipped_relu":
+            return where(x > coef[0], 0.0, where(x > 0.0, dy, 0.0))
+        case "leaky_relu":
+            return where(x > 0.0, dy, dy * coef[0])
+        case "sigmoid":
+            return dy * (y * (1.0 - y))
+        case "swish":
+            scaled = _clamped(x * coef[0])
+            gate = _sigmoid(scaled, fine)
+            return dy * (gate * (scaled * (1.0 - gate) + 1.0))
+        case "tanh":
+            return dy * (1.0 - y * y)
+        case "scaled_tanh":
+            t = _tanh(x * coef[0], fine)
+            return dy * ((1.0 - t * t) * (coef[0] * coef[1]))
+        case "elu":
+            return where(x < 0.0, dy * (y + coef[0]), dy)
+        case "softplus":
+            return dy * _sigmoid(x, fine)
+        case "power":
+            return dy * (node("POW", x * coef[1] + coef[0], coef[2] - 1) * (coef[1] * coef[2]))
+        case "exp":
+            return dy * _exp(x, fine)
+        case _:
+            size, ratio, bell = _normal_tail(x, fine)
+            left = (ratio - size * (1 / math.sqrt(math.tau))) * bell
+            return dy * where(x < 0.0, left, 1.0 - left)
+
+
+def _polynomial(x: Node, coefficients: Sequence[float]) -> Node:
+    result = x * coefficients[-1] + coefficients[-2]
+    for coefficient in reversed(coefficients[:-2]):
+        result = result * x + coefficient
+    return result
+
+
+def _clamped(x: Node, limit: float = 200.0) -> Node:
+    return node("RELU_FWD", x, relu_lower_clip=-limit, relu_upper_clip=limit)
+
+
+def _exp(x: Node, fine: bool) -> Node:
+    if not fine:
+        return node("EXP", x)
+    # EXP's error grows by over 1 ULP for each unit of x. POW's does not, but its base is inexact.
+    x = _clamped(x)
+    return node("POW", x * 0.0 + _E, x) * (x * (1 - math.log(_E)) + 1.0)
+
+
+def _sigmoid(x: Node, fine: bool) -> Node:
+    small = _exp(abs(x) * -1.0, fine)  # never overflows, so the left tail does not end early
+    return where(x < 0.0, small, 1.0) / (small + 1.0)
+
+
+def _tanh(x: Node, fine: bool) -> Node:
+    if not fine:
+        return node("TANH_FWD", x)
+    square, small = x * x, node("EXP", abs(x) * -2.0)
+    near_zero = x + x * (square * _polynomial(square, _TANH_SERIES))
+    size = 1.0 - (small + small) * node("RECIPROCAL", small + 1.0)
+    return where(abs(x) < 0.5, near_zero, where(x < 0.0, size * -1.0, size))
+
+
+def _normal_tail(x: Node, fine: bool) -> tuple[Node, Node, Node]:
+    """Return a = |x|, and two factors of Phi(-a): a slowly varying ratio, and exp(-a^2 / 2)."""
+    size = _clamped(abs(x), 20.0)
+    t = node("RECIPROCAL", size * 0.3 + 1.0)
+    ratio = t * _polynomial(1.0 - t, _FINE_NORMAL_TAIL if fine else _NORMAL_TAIL)
+    return size, ratio, node("EXP", size * size * -0.5)

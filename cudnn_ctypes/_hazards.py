@@ -1,0 +1,18 @@
+"""Calls that cuDNN accepts and then gets wrong, or dies on. docs/defects.md has the evidence."""
+
+import math
+
+from cudnn_ctypes._arguments import INT_MAX, Ints
+
+WIDE_WINDOW = 32  # from this width on, a group of threads shares each window
+WIDEST_GROUP = 256
+
+
+def pooling_overflows(window: Ints, *shapes: Ints) -> bool:
+    """Whether a plane of one of `shapes`, times the threads per window, overflows cuDNN's int.
+
+    The forward pass goes by the output's plane. The backward kernels go by either plane.
+    """
+    threads = min(window[-1], WIDEST_GROUP) if window[-1] >= WIDE_WINDOW else 1
+    # A plane is rounded up to whole blocks, so keep one block clear of the limit.
+    return any((math.prod(shape[2:]) + 1024) * threads > INT_MAX for shape in shapes)

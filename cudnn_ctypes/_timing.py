@@ -1,0 +1,66 @@
+"""Choosing the fastest of several plans."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+
+from cudnn_ctypes import _cuda
+from cudnn_ctypes._errors import DeviceError, StatusError
+from cudnn_ctypes._interop import Operand, Source
+from cudnn_ctypes._launch import Lease, launcher
+from cudnn_ctypes._memory import Memory
+from cudnn_ctypes._work import Plan
+
+ROUNDS, LAUNCHES = 3, 4
+FILLER = 0x3C  # as every byte, an ordinary number in each float type
+
+
+def fastest(plans: Sequence[Plan], operands: Sequence[Operand], lease: Lease) -> Plan:
+    """Time the plans on scratch copies of the operands' layouts, on a stream of their own."""
+    if len(plans) == 1:
+        return plans[0]
+    stream = int(_cuda.call("cuStreamCreate", _cuda.driver().CUstream_flags.CU_STREAM_NON_BLOCKING))
+    try:
+        times = _times(plans, operands, lease, stream)
+    finally:
+        lease.handle.stream = 0
+        _cuda.synchronize(stream)
+        _cuda.call("cuStreamDestroy", stream)
+    return plans[times.index(min(times))]
+
+
+def _times(
+    plans: Sequence[Plan], operands: Sequence[Operand], lease: Lease, stream: int
+) -> list[float]:
+    times = [float("inf")] * len(plans)
+    memories, stand_ins = [], []
+    for operand in operands:
+        low, high = (bound * operand.dtype.itemsize for bound in operand.view.bounds)
+        low -= low % 256
+        try:
+            memories.append(Memory(high - low, lease.handle._device, stream))
+        except DeviceError:
+            return times  # no room to time them: the first will do
+        _cuda.call("cuMemsetD8Async", memories[-1].address, FILLER, high - low, stream)
+        base, source = memories[-1].address - low, Source(byte_strides=False)
+        stand_ins.append(operand._replace(base=base, stream=stream, source=source))
+    launches = [launcher(plan, stand_ins, stream, lease) for plan in plans]
+    for _ in range(ROUNDS):
+        for index, launch in enumerate(launches):
+            with contextlib.suppress(StatusError):  # some plans fail only at their launch
+                times[index] = min(times[index], _milliseconds(launch, stream))
+    return times
+
+
+def _milliseconds(launch: Callable[[], object], stream: int) -> float:
+    start, end = (_cuda.call("cuEventCreate", 0) for _ in range(2))
+    try:
+        launch()
+        _cuda.call("cuEventRecord", start, stream)
+        for _ in range(LAUNCHES):
+            launch()
+        _cuda.call("cuEventRecord", end, stream)
+        _cuda.call("cuEventSynchronize", end)
+        return float(_cuda.call("cuEventElapsedTime", start, end))
+    finally:
+        for event in start, end:
+            _cuda.call("cuEventDestroy", event)

@@ -1,0 +1,146 @@
+"""Turning an operation on any views into launches that cuDNN gets right.
+
+One mechanism serves every operation: work that is too large is divided, and tensors in a layout
+that cuDNN cannot take are staged through packed copies.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+from cudnn_ctypes._arguments import DType, Ints
+from cudnn_ctypes._calls import SCRATCH, Call, LegacyCall, Tensor
+from cudnn_ctypes._descriptors import MAX_RANK, TensorDescriptor
+from cudnn_ctypes._resource import Resource
+from cudnn_ctypes._views import View, simplified
+
+MAX_SPAN = 2**30  # elements under one descriptor; kernels fail some way short of 2^31
+MAX_STAGED = 2**26  # elements in one staged copy, where the work can be divided
+
+
+class Plan(NamedTuple):
+    calls: tuple[Call, ...]
+    scratch: int  # bytes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Work(ABC):
+    """`out = alpha * f(inputs) + beta * out` on some views, of which `out` is the last."""
+
+    views: tuple[View, ...]
+    dtype: DType
+    alpha: float = 1.0
+    beta: float = 0.0
+    last_resort: bool = False  # `bind` takes it only if no other way works
+
+    @abstractmethod
+    def calls(self) -> Iterable[Call]:
+        """The launches, once the work is small enough and its views are staged."""
+
+    def staging(self) -> Sequence[Ints | None]:
+        """For each view, the axis order of the packed copy that must stand in for it, or None."""
+        return [None] * len(self.views)
+
+    def free_axes(self) -> Iterable[int]:
+        """The axes along which the work falls into independent parts."""
+        return range(len(self.views[-1].shape))
+
+    def room(self, size: int) -> int:
+        """The elements to set aside for a staged copy."""
+        return -(-size // 256) * 256
+
+    def kept(self, out: View) -> View:
+        """The part of the output that this work is there to compute."""
+        return out
+
+    def is_too_large(self) -> bool:
+        return any(
+            view.span > MAX_SPAN if order is None else view.size > MAX_STAGED
+            for view, order in zip(self.views, self.staging(), strict=True)
+        )
+
+    def parts(self) -> Sequence[Self]:
+        """Smaller works that add up to this one, or none if it can run whole."""
+        axes = [axis for axis in self.free_axes() if self.views[-1].shape[axis] > 1]
+        if not axes or not self.is_too_large():
+            return ()
+        return self.divided(max(axes, key=self.reach))
+
+    def reach(self, axis: int) -> int:
+        return max((view.shape[axis] - 1) * abs(view.strides[axis]) for view in self.views)
+
+    def divided(self, axis: int, at: int | None = None) -> Sequence[Self]:
+        """Cut in two along a free axis; by default at a power of two, which keeps alignment."""
+        n = self.views[-1].shape[axis]
+        at = at or 1 << (n - 1).bit_length() - 1
+        return [
+            replace(self, views=tuple(view.cut(axis, start, stop) for view in self.views))
+            for start, stop in ((0, at), (at, n))
+        ]
+
+    def legacy_call(
+        self, function: str, settings: tuple[Resource | int, ...], views: Iterable[View]
+    ) -> LegacyCall:
+        tensors = []
+        for view in views:
+            padded = view.select([*[None] * (4 - len(view.shape)), *range(len(view.shape))])
+            descriptor = TensorDescriptor(padded.shape, self.dtype, strides=padded.tidied().strides)
+            tensors.append(Tensor(descriptor, view.buffer, view.offset))
+        return LegacyCall(function, settings, tuple(tensors), self.dtype, self.alpha, self.beta)
+
+
+def plan(work: Work) -> Plan:
+    """Divide and stage `work`. Its parts run one after another, and share the scratch space."""
+    if not work.views[-1].size:
+        return Plan((), 0)
+    if parts := work.parts():
+        plans = [plan(part) for part in parts]
+        calls = tuple(call for part in plans for call in part.calls)
+        return Plan(calls, max(part.scratch for part in plans))
+    views, top = [], 0
+    for view, order in zip(work.views, work.staging(), strict=True):
+        if order is not None:
+            view = View.packed(view.shape, order)._replace(offset=top, buffer=SCRATCH)
+            top += work.room(view.size)
+        views.append(view)
+    copies = list(zip(work.views[:-1], views[:-1], strict=True))
+    out, staged_out = work.kept(work.views[-1]), work.kept(views[-1])
+    if work.beta:  # blending in the staged copy rounds once, where blending on the way back won't
+        copies.append((out, staged_out))
+    calls = (
+        *(call for source, copy in copies for call in _copy(source, copy, work.dtype)),
+        *replace(work, views=tuple(views)).calls(),
+        *_copy(staged_out, out, work.dtype),
+    )
+    return Plan(calls, top * work.dtype.itemsize)
+
+
+def _copy(source: View, destination: View, dtype: DType) -> list[Call]:
+    if source == destination:
+        return []
+    for axis, n in enumerate(source.shape):
+        if n > 1 and source.strides[axis] == 0:
+            # cuDNN refuses a stride of 0, so copy one slice and then double it.
+            calls, done = _copy(source.cut(axis, 0, 1), destination.cut(axis, 0, 1), dtype), 1
+            while done < n:
+                more = min(done, n - done)
+                twin = destination.cut(axis, done, done + more)
+                calls += _copy(destination.cut(axis, 0, more), twin, dtype)
+                done += more
+            return calls
+        if destination.strides[axis] < 0:
+            source, destination = source.flipped(axis), destination.flipped(axis)
+    return list(plan(_Copy(views=simplified((source, destination)), dtype=dtype)).calls)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Copy(Work):
+    def parts(self) -> Sequence[Self]:
+        shape = simplified(self.views)[-1].shape
+        if len(shape) > MAX_RANK:
+            return replace(self, views=simplified(self.views)).divided(shape.index(min(shape)))
+        return super().parts()
+
+    def calls(self) -> Iterable[Call]:
+        yield self.legacy_call("cudnnTransformTensor", (), simplified(self.views))
