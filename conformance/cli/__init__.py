@@ -5,6 +5,9 @@ import sys
 
 import typer
 
+from conformance.errors import UsageError
+from conformance.text import printable
+
 COMMANDS = ("run", "list", "sweep", "hunt", "diff", "merge", "report")
 
 
@@ -15,4 +18,8 @@ def main() -> None:
     # Importing only the command that was asked for keeps `report` quick.
     for name in [name for name in COMMANDS if sys.argv[1:2] == [name]] or COMMANDS:
         app.command(name)(importlib.import_module(f"conformance.cli.{name}").command)
-    app(prog_name="cudnn-conformance")
+    try:
+        app(prog_name="cudnn-conformance")
+    except UsageError as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

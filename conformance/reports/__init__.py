@@ -13,7 +13,8 @@ def repeat_command(run: Run, result: Result) -> str:
             words += [word for option in options for word in f"--{option}".split("=", 1)]
         case _:
             words = ["run", result.id]
-    words += ["--target", run.target]
+    is_host_side = run.target == "numpy" and result.id.startswith("host/")
+    words += ["--allow-cpu"] if is_host_side else ["--target", run.target]
     # Shards that ran on different ordinals merge into text, which no one command can repeat.
     if isinstance(device := run.environment.get("device"), int) and device:
         words += ["--device", str(device)]

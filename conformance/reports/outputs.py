@@ -86,6 +86,6 @@ def _origin(run: Run) -> str:
 
 
 def _save_html(run: Run, path: Path) -> None:
-    from conformance.reports import html  # needs the extra
+    from conformance.reports.html import save  # needs the extra
 
-    html.save(run, path)
+    save(run, path)

@@ -1,0 +1,62 @@
+"""`run`: check cases."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from conformance import console, runner, session
+from conformance.cli import shared
+from conformance.errors import UsageError
+from conformance.reports.outputs import Outputs
+from conformance.results import Run
+
+
+def command(
+    cases: shared.Cases = None,
+    target: shared.TargetName = "cudnn",
+    library: shared.Library = None,
+    device: shared.Device = None,
+    json: shared.Json = None,
+    junit: shared.Junit = None,
+    html: shared.Html = None,
+    strict: shared.Strict = False,
+    allow_cpu: Annotated[
+        bool,
+        typer.Option(
+            "--allow-cpu", help="With no GPU, check libcudnn's host side and the numpy target."
+        ),
+    ] = False,
+    large: shared.Large = False,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Run the Ith of N parts, from 1.")
+    ] = None,
+    jobs: shared.Jobs = None,
+    timeout: Annotated[
+        float, typer.Option(min=0.1, max=1e6, help="Seconds after which a case is a crash.")
+    ] = runner.CASE_SECONDS,
+) -> None:
+    """Run cases: the default ones, or those named."""
+    part = _shard(shard) if shard else None
+    selection = shared.selected(cases, large)
+    sizes = runner.shard(selection, *part) if part else selection
+
+    def work(setup: session.Setup) -> tuple[Run, Callable[[], None]]:
+        with session.opened(setup, len(runner.batches(sizes))) as opened:
+            run = opened.run
+            run.strict, run.shard, run.selection = strict, part, runner.selection_digest(selection)
+            if opened.workers:
+                with console.progress(len(sizes)) as advance:
+                    runner.run_cases(opened, sizes, timeout, advance)
+        return run, lambda: console.show(run)
+
+    setup = session.Setup(target, library, jobs=jobs, allow_cpu=allow_cpu)
+    shared.on_each_device(setup, device, Outputs(json, junit, html), work, part)
+
+
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", text.replace(" ", ""))
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise UsageError(f"--shard takes I/N with I from 1 to N, not {text!r}")
+    return int(match[1]), int(match[2])

@@ -1,0 +1,69 @@
+"""The options and the closing steps that `run`, `sweep` and `hunt` share."""
+
+import signal
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from conformance import catalog, console, session
+from conformance.reports.outputs import Outputs
+from conformance.results import Exit, Run
+
+Cases = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[CASE]...", help="Ids, globs, or @FILE for a list of them.", show_default=False
+    ),
+]
+Large = Annotated[bool, typer.Option("--large", help="Add the cases that need many GiB.")]
+TargetName = Annotated[
+    str,
+    typer.Option(
+        "--target",
+        help="cudnn, cudnn-graph, cudnn-arrays, cudnn-bind, numpy, torch-cpu, torch-cuda, "
+        "or a module's name.",
+    ),
+]
+Library = Annotated[
+    Path | None, typer.Option(help="The libcudnn to test, or its folder.", readable=False)
+]
+Device = Annotated[str | None, typer.Option(metavar="N|all", help="The GPU, or each in turn.")]
+Jobs = Annotated[int | None, typer.Option(min=1, help="Worker processes; by default one a core.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Count known defects as failures.")]
+Json = Annotated[Path | None, typer.Option("--json", help="Write a results file.", readable=False)]
+Junit = Annotated[Path | None, typer.Option(help="Write JUnit XML.", readable=False)]
+Html = Annotated[Path | None, typer.Option(help="Write an HTML page.", readable=False)]
+
+
+def selected(cases: Sequence[str] | None, large: bool) -> dict[str, int]:
+    try:
+        return catalog.select(cases or (), large)
+    except catalog.NoMatchError as error:
+        console.say(f"NOTHING TESTED: {error}.", "yellow")
+        raise typer.Exit(Exit.NOT_TESTED) from None
+
+
+def on_each_device(
+    setup: session.Setup,
+    device: str | None,
+    outputs: Outputs,
+    work: Callable[[session.Setup], tuple[Run, Callable[[], None]]],
+    shard: tuple[int, int] | None = None,
+) -> NoReturn:
+    """Do `work`, which returns its run and a way to show it. Exit with the gravest verdict."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's Ctrl-C
+    devices, codes = session.devices(device), set()
+    outputs.check(devices, shard)
+    for ordinal in devices:
+        run, show = work(setup._replace(device=ordinal))
+        try:
+            for path in outputs.write(run):
+                console.say(f"Wrote {path}")
+        finally:
+            show()
+        codes.add(run.verdict()[0])
+        if not run.complete:
+            break
+    raise typer.Exit(Exit.FAILED if Exit.FAILED in codes else max(codes))

@@ -1,0 +1,96 @@
+"""A run as text for a terminal."""
+
+import contextlib
+import textwrap
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+import typer
+from rich.console import Console
+from rich.progress import Progress
+
+from conformance.defects import DEFECTS
+from conformance.grouping import group, pattern, split
+from conformance.reports import counted, repeat_command, ulp
+from conformance.results import STATUSES, Result, Run, Sweep
+from conformance.text import printable
+
+SHOWN_FAILURES = 10
+_COLOURS = {0: "green", 1: "red", 3: "yellow"}
+
+
+def say(text: str = "", colour: str | None = None) -> None:
+    typer.secho(printable(text), fg=colour, bold=colour is not None)
+
+
+@contextlib.contextmanager
+def progress(total: float | None) -> Iterator[Callable[..., None]]:
+    """Show a bar on a terminal's standard error, and give the function that advances it."""
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Checking", total=total)
+        yield lambda amount=1: bar.advance(task, amount)
+
+
+def show_failure(run: Run, result: Result) -> None:
+    say(f"{result.status.upper()} {result.id} {', '.join(result.defects)}".rstrip(), "red")
+    say(textwrap.indent(f"{result.message}\nrepeat: {repeat_command(run, result)}", "  "))
+
+
+def show(run: Run, highlights: Sequence[Result] | None = None) -> None:
+    """Print a run's failures, or else `highlights`, then its summary, and last its verdict."""
+    facts = run.environment
+    if "cudnn" in facts:
+        gpu = f" on {facts['gpu']} (device {facts['device']})" if "gpu" in facts else ""
+        say(f"cuDNN {facts['cudnn']}{gpu}: {facts['cudnn_path']}")
+    results = run.results
+    failures = [result for result in results if run.is_failure(result)]
+    if highlights is None:
+        # One of each family first, so that a flood in one does not hide the others.
+        firsts = [items[0] for items in group(failures, lambda r: split(r.id).family).values()]
+        known = [result for result in results if result.status == "known" and len(results) == 1]
+        highlights = list({r.id: r for r in firsts + failures + known}.values())[:SHOWN_FAILURES]
+    for result in highlights:
+        show_failure(run, result)
+    if len(failures) > SHOWN_FAILURES:
+        say("All failures (--json and --html have each one's details):")
+        for items in group(failures, lambda r: split(r.id).family).values():
+            say(f"  {len(items):6,}  {pattern([result.id for result in items])}")
+    _show_defects(run)
+    declined = Counter(result.message for result in results if result.status == "unsupported")
+    for reason, count in declined.most_common(5):
+        say(f"Unsupported, {counted(count, 'case')}: {reason or 'no reason given'}")
+    counts = Counter(result.status for result in results)
+    if results:
+        say(", ".join(f"{counts[s]:,} {s}" for s in STATUSES) + f" in {run.seconds:.1f} s")
+    code, verdict = run.verdict()
+    say(verdict, _COLOURS[code])
+
+
+def _show_defects(run: Run) -> None:
+    seen = Counter(name for result in run.results for name in result.defects)
+    if seen:
+        say("Known cuDNN defects that appeared:")
+    for name, count in seen.items():
+        say(f"  {name} ({counted(count, 'case')}): {DEFECTS[name].summary}")
+    passed = {result.id for result in run.cases if result.status == "pass"}
+    gone = [
+        name
+        for name, defect in DEFECTS.items()
+        if run.target == defect.targets[0] and defect.case in passed and name not in seen
+    ]
+    if gone:
+        say(f"Known cuDNN defects that are gone: {', '.join(gone)}")
+
+
+def show_sweeps(sweeps: Sequence[Sweep], by_binade: bool) -> None:
+    say(f"{'sweep':48}{'status':13}{'worst ULP':>14}  {'at input':>16}  correctly rounded")
+    for sweep in sweeps:
+        line = f"{sweep.result.id:48}{sweep.result.status:13}"
+        if sweep.binades:
+            worst = max(sweep.binades, key=lambda binade: binade.error)
+            line += f"{ulp(worst.error):>14}  {worst.input:>16.9g}  {sweep.correctly_rounded:.4%}"
+        say(line.rstrip())
+        for binade in sweep.binades if by_binade else ():
+            start, bound = f"  from {binade.start:.9g}", f"bound {ulp(binade.bound)}"
+            say(f"{start:48}{bound:13}{ulp(binade.error):>14}  {binade.input:>16.9g}")

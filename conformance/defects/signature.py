@@ -1,0 +1,54 @@
+"""How a known defect is recognised."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from conformance.case import Arrays, Box, Case
+from conformance.numerics import Array, Estimate
+
+
+class Finding(NamedTuple):
+    """One way in which a case went wrong."""
+
+    # wrong, unwritten, stray-write, changed-input, unrepeatable, refused, exception or crash
+    kind: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.text}"
+
+
+class Evidence(NamedTuple):
+    """A box of an output that is beyond its bound."""
+
+    case: Case
+    inputs: Arrays
+    box: Box
+    estimate: Estimate  # before blending
+    actual: Array
+
+    def exact(self, name: str) -> Array:
+        """The same box of an input that has the output's shape."""
+        return self.inputs[name][self.box].astype(self.estimate.value.dtype)
+
+
+@dataclass(frozen=True)
+class Defect:
+    """A defect, with a signature of one of two kinds.
+
+    A `model` gives the values that the defect produces, and explains only the elements that it
+    predicts. `symptoms` are the beginnings of the findings that it explains.
+    """
+
+    name: str
+    summary: str
+    case: str  # a minimal one, on the first of `targets`
+    targets: tuple[str, ...]
+    applies: Callable[[Case], bool]
+    model: Callable[[Evidence], Estimate] | None = None
+    symptoms: Collection[str] = ()
+    seen_on: tuple[str, ...] = ("9.19.0",)
+
+    def explains(self, finding: Finding) -> bool:
+        return str(finding).startswith(tuple(self.symptoms))

@@ -1,0 +1,162 @@
+"""The activations, their derivatives and their error bounds. docs/bounds.md derives the bounds."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from conformance.numerics import Array, Estimate, Format
+from conformance.operations.activation import normal
+
+EXACT_MODES = ("relu", "clipped_relu", "identity", "abs")
+
+
+def function(mode: str, x: Array, coef: Sequence[float], math: Any = np) -> Any:
+    """The activation itself, in the precision of `x`. `math` provides exp and its kin."""
+    match mode:
+        case "identity":
+            return x
+        case "abs":
+            return abs(x)
+        case "relu":
+            return np.maximum(x, 0)
+        case "clipped_relu":
+            return np.minimum(np.maximum(x, 0), coef[0])
+        case "leaky_relu":
+            return np.where(x > 0, x, coef[0] * x)
+        case "sigmoid":
+            return 1 / (1 + math.exp(-x))
+        case "swish":
+            denominator = 1 + math.exp(-coef[0] * x)
+            y = x / denominator
+            if np.isnan(y.max()):
+                y[np.isinf(denominator)] = 0  # the limit, where x is infinite too
+            return y
+        case "tanh":
+            return math.tanh(x)
+        case "scaled_tanh":
+            return coef[1] * math.tanh(coef[0] * x)
+        case "elu":
+            return np.maximum(x, 0) + coef[0] * math.expm1(np.minimum(x, 0))
+        case "softplus":
+            return np.maximum(x, 0) + math.log1p(math.exp(-abs(x)))
+        case "power":
+            return math.power(coef[0] + coef[1] * x, coef[2])
+        case "exp":
+            return math.exp(x)
+        case _:
+            size = np.minimum(abs(x), 1000)
+            return np.maximum(x, 0) - size * normal.tail(size, math)
+
+
+def library_ulps(number: Format) -> float:
+    """What a transcendental function may be off by before its last rounding, in ULP."""
+    return 0.25 if number.dtype.itemsize == 2 else 7.5
+
+
+def forward(mode: str, x: Array, coef: Sequence[float], nan: str, number: Format) -> Estimate:
+    if nan == "ignore" and mode in ("relu", "clipped_relu"):
+        x = np.where(np.isnan(x), 0, x)
+    y, u, tiny = function(mode, x, coef), number.working.unit, number.working.tiny
+    if mode in EXACT_MODES:
+        return Estimate(y)
+    if mode == "leaky_relu":
+        return Estimate(y, np.where(x > 0, 0, u * abs(y)))
+    error = free = None  # what rounding the function's argument does to its value
+    if mode == "swish" and abs(coef[0]) != 1:
+        z = coef[0] * x
+        error = u * abs(y * z) * _sigmoid(-z)
+    elif mode == "scaled_tanh":
+        z = coef[0] * x
+        error = abs(coef[1]) * (u * abs(z) * _tanh_slope(z) + tiny) + u * abs(y)
+    elif mode == "gelu":
+        error = 4 * u * x * x * (np.maximum(x, 0) - y)
+    elif mode == "power":
+        error, free = _power_error(x, coef[0], coef[1], coef[2], number)
+    return Estimate(y, error, library_ulps(number), free)
+
+
+def backward(
+    mode: str, dy: Array, x: Array, y: Array, coef: Sequence[float], number: Format
+) -> Estimate:
+    slope, error, free = _derivative(mode, x, y, coef, number)
+    value, working = dy * slope, number.working
+    # Where the slope may be 0, selecting gives 0 and multiplying gives NaN. Both are in use.
+    free = free | np.isnan(x) | (~np.isfinite(dy) & (abs(slope) <= error))
+    if mode in EXACT_MODES:
+        return Estimate(value, free=free)
+    error = abs(dy) * error + 2 * working.unit * abs(value) + working.tiny
+    return Estimate(value, error, free=free | (abs(slope) > working.largest))
+
+
+def _derivative(
+    mode: str, x: Array, y: Array, coef: Sequence[float], number: Format
+) -> tuple[Any, Any, Any]:
+    """Return the derivative, its absolute error bound, and where nothing is promised."""
+    if mode in (*EXACT_MODES, "leaky_relu"):
+        top = coef[0] if mode == "clipped_relu" else np.inf
+        left: Any = (
+            coef[0] if mode == "leaky_relu" else np.sign(x) if mode == "abs" else mode == "identity"
+        )
+        return np.where(x > 0, x <= top, left).astype(x.dtype), 0, False
+    u, tiny = number.working.unit, number.working.tiny
+    library = 2 * number.unit * (library_ulps(number) + 0.5 * (number is number.working))
+    # A kernel may start from the given y or compute its own, so y carries either error.
+    exact = forward(mode, x, coef, "propagate", number)
+    y_error = np.fmax(abs(y - exact.value), exact.absolute(number) + u * abs(exact.value))
+    match mode:
+        case "sigmoid":
+            slope = _sigmoid(x) * _sigmoid(-x)
+            return slope, y_error * (abs(1 - 2 * exact.value) + y_error) + 2 * u * slope, False
+        case "tanh" | "scaled_tanh":
+            a, b = coef or (1.0, 1.0)
+            t, t_error = np.tanh(a * x), y_error / abs(b or 1)
+            error = t_error * (2 * abs(t) + t_error) + 4 * u
+            return a * b * _tanh_slope(a * x), abs(a * b) * error, False
+        case "elu":
+            slope = np.where(x < 0, coef[0] * np.exp(x), 1)
+            error = np.where(x < 0, y_error + library * abs(slope), 0)
+            return slope, error, (x < 0) & (y == 0) & (coef[0] != 0)  # y has lost the sign of x
+        case "swish":
+            z = np.clip(coef[0] * x, -12000, 64)  # beyond these, the slope is 0 or 1
+            gate, rest = _sigmoid(z), _sigmoid(-z)
+            gate_error = gate * (library + u * abs(z) * rest) + tiny
+            error = gate_error * (1 + abs(z)) + 4 * u * gate * (1 + abs(z) * rest)
+            return gate * (1 + z * rest), error, False
+        case "softplus":
+            return _sigmoid(x), library * _sigmoid(x) + 2 * tiny, False
+        case "exp":
+            return exact.value, y_error, np.isinf(y) & np.isfinite(x)
+        case "power":
+            a, b, g = coef
+            base = a + b * x
+            slope = g * b * np.power(base, g - 1)
+            error, free = _power_error(x, a, b, g - 1, number)
+            exponent_error = u * abs((g - 1) * np.log(abs(base) + (base == 0)))
+            error = abs(g * b) * (error + 8 * tiny) + (library + 2 * u + exponent_error) * abs(
+                slope
+            )
+            return slope, error + tiny, free | (abs(slope) > abs(g * b) * number.working.largest)
+        case _:
+            size = np.minimum(abs(x), 1000)
+            tail, bump = normal.tail(size), size * normal.density(size)
+            error = (library + 4 * u * size * size) * (tail + bump) + library * (x > 0)
+            slope = np.where(x < 0, tail - bump, 1 - tail + bump)
+            return slope, error + tiny * (2 + np.minimum(size, 40)), False
+
+
+def _sigmoid(x: Array) -> Any:
+    return function("sigmoid", x, ())
+
+
+def _tanh_slope(x: Array) -> Any:
+    return 4 * _sigmoid(2 * x) * _sigmoid(-2 * x)
+
+
+def _power_error(x: Array, a: float, b: float, g: float, number: Format) -> tuple[Array, Array]:
+    """What the two roundings in a + b x do to its power, and where they leave its sign open."""
+    size = abs(a + b * x)
+    shift = number.working.unit * (abs(b * x) + size) + number.working.tiny
+    relative = np.expm1(-abs(g) * np.log1p(-shift / size))
+    overflows = np.isfinite(x) & (np.maximum(size, abs(b * x)) > number.working.largest)
+    return relative * np.power(size, g), ((size <= shift) & np.isfinite(x)) | overflows

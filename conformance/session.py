@@ -1,0 +1,159 @@
+"""Opening a target on a device: whether it can be tested, and on which workers."""
+
+import contextlib
+import functools
+import os
+import time
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+
+import cudnn_ctypes as cudnn
+from conformance import targets
+from conformance.environment import describe_cudnn, describe_host
+from conformance.errors import UsageError
+from conformance.results import Result, Run
+from conformance.targets.base import Target
+from conformance.workers import Crash, Workers
+from cudnn_ctypes import _cuda, _library
+
+MOST_WORKERS = 16
+WORKER_BYTES = 2**30  # of host memory, and of GPU memory with a context
+START_SECONDS = 120
+HOST_SIDE = "numpy+host"  # the numpy target, with the host/ cases on the real libcudnn
+
+
+class Setup(NamedTuple):
+    """What the command line says about where to run."""
+
+    target: str = "cudnn"
+    library: Path | None = None
+    device: int | None = None
+    jobs: int | None = None
+    allow_cpu: bool = False
+
+
+class Session(NamedTuple):
+    run: Run
+    workers: Workers | None  # None if nothing can be tested; `run` says why
+    target: str  # for `worker_target`
+
+
+@functools.cache
+def worker_target(name: str) -> Target:
+    target = targets.load("numpy" if name == HOST_SIDE else name)
+    target.has_host_side |= name == HOST_SIDE
+    return target
+
+
+class _Opened(NamedTuple):
+    target: str | None
+    facts: dict[str, Any] = {}  # noqa: RUF012
+    untested: str = ""
+    is_broken: bool = False
+    gpu_bytes: int | None = None
+
+
+def _open(setup: Setup) -> _Opened | UsageError:
+    """Runs in a worker, because a broken installation can abort the process."""
+    try:
+        facts, free = worker_target(setup.target).describe(), None
+        if setup.target in targets.GPU_TARGETS:
+            with _cuda.device().active():
+                free = _cuda.call("cuMemGetInfo")[0]
+        return _Opened(setup.target, facts, gpu_bytes=free)
+    except UsageError as error:
+        return error
+    except cudnn.NoDeviceError as error:
+        facts = describe_cudnn(None) if setup.target in targets.CUDNN_TARGETS else {}
+        if not (facts and setup.allow_cpu):
+            return _Opened(None, facts, f"There is no GPU to test: {error}.")
+        ran = "Only libcudnn's host side and the numpy target were checked."
+        return _Opened(HOST_SIDE, facts, f"cuDNN's kernels did not run: {error}. {ran}")
+    except (cudnn.LibraryNotFoundError, NotImplementedError) as error:
+        return _Opened(None, untested=str(error))
+    except cudnn.Error as error:
+        return _Opened(None, untested=f"{error} See `cudnn-conformance report`.", is_broken=True)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "torch":
+            return _Opened(None, untested="PyTorch is not installed.")
+        return _Opened(None, untested=traceback.format_exc(), is_broken=True)
+
+
+def _count_devices(_: None) -> int:
+    try:
+        return len(_cuda.device_infos())
+    except cudnn.DeviceError:
+        return 0
+
+
+def _ask(workers: Workers, function: Any, item: Any) -> Any:
+    answers = []
+    workers.run(function, [[item]], lambda _, answer: answers.append(answer), START_SECONDS)
+    return answers[0]
+
+
+def devices(option: str | None) -> list[int | None]:
+    """The GPUs that `--device` names. None leaves the choice to CUDA, which takes the first."""
+    if option is None:
+        return [None]
+    if option.lower() != "all" and not option.isdecimal():
+        raise UsageError(f"--device takes a GPU's number or 'all', not {option!r}")
+    with Workers(1, {}) as workers:
+        count = _ask(workers, _count_devices, None)
+    if isinstance(count, Crash) or not count:
+        return [None]  # opening the target will say what is wrong
+    if option.isdecimal() and int(option) >= count:
+        raise UsageError(f"there is no device {option}: the driver shows {count} GPU(s)")
+    return [int(option)] if option.isdecimal() else list(range(count))
+
+
+def _variables(setup: Setup) -> dict[str, str]:
+    variables = {_library.OVERRIDE: str(setup.library)} if setup.library else {}
+    if setup.device is not None:  # this way it holds for any target's own CUDA code too
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        own = visible.split(",")[setup.device] if visible else str(setup.device)
+        variables["CUDA_VISIBLE_DEVICES"] = own
+    return variables
+
+
+@contextlib.contextmanager
+def opened(setup: Setup, batches: int) -> Iterator[Session]:
+    """Open a target for about that many batches. Ctrl-C within marks the run as interrupted."""
+    started = time.monotonic()
+    run = Run(setup.target, describe_host())
+    cores = min(len(os.sched_getaffinity(0)), MOST_WORKERS)
+    roomy = psutil.virtual_memory().available // WORKER_BYTES
+    count = max(1, min(setup.jobs or min(cores, roomy), batches))
+    with contextlib.ExitStack() as stack:
+        workers = stack.enter_context(Workers(count, _variables(setup)))
+        state = _ask(workers, _open, setup)
+        if isinstance(state, UsageError):
+            raise state
+        if isinstance(state, Crash):
+            state = _Opened(None, untested=f"{state.reason}.", is_broken=True)
+        run.environment |= state.facts
+        if setup.library:
+            run.environment["library"] = str(setup.library)
+        if setup.device is not None:
+            run.environment["device"] = setup.device
+        if state.is_broken:
+            run.cases.append(Result("setup/open-target", "fail", message=state.untested))
+            run.untested = "The target could not be opened."
+        else:
+            run.untested = state.untested
+        if state.target == HOST_SIDE:
+            run.target = "numpy"
+        if state.gpu_bytes is not None and not setup.jobs:
+            fitting = 1 + state.gpu_bytes // WORKER_BYTES
+            if fitting < count:
+                stack.close()
+                workers = stack.enter_context(Workers(fitting, _variables(setup)))
+        try:
+            yield Session(run, workers if state.target else None, state.target or "")
+        except KeyboardInterrupt:
+            run.complete = False
+    run.seconds = round(time.monotonic() - started, 2)

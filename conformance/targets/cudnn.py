@@ -1,0 +1,165 @@
+"""The cuDNN targets.
+
+`cudnn` makes the legacy calls through `raw`, with none of the wrapper's protections. The others
+go through the array functions: `cudnn-arrays` as they are by default, `cudnn-graph` with
+`engine="graph"`, and `cudnn-bind` through `bind`.
+"""
+
+import functools
+from ctypes import byref
+from types import SimpleNamespace
+from typing import Any
+
+import cudnn_ctypes as cudnn
+from conformance.arena import Arena
+from conformance.case import Case
+from conformance.environment import describe_cudnn
+from conformance.numerics import Array
+from conformance.operations.activation.cases import LEGACY_MODES
+from conformance.targets.base import Target, call
+from cudnn_ctypes import _cuda, raw
+from cudnn_ctypes._arguments import INT_MAX, scalar_type
+from cudnn_ctypes._memory import Memory
+from cudnn_ctypes._modes import SOFTMAX_ALGORITHMS, SOFTMAX_MODES
+from cudnn_ctypes._views import View
+
+KEPT_BYTES = 2**25  # of GPU memory, reused from case to case
+
+
+class ArrayTarget(Target):
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._handle = cudnn.Handle()
+        self._device = _cuda.device()
+        self._kept = Memory(KEPT_BYTES, self._device, 0)
+
+    def describe(self) -> dict[str, Any]:
+        return describe_cudnn(self._device.ordinal)
+
+    def run(self, case: Case, arena: Arena, outputs_only: bool) -> None:
+        host, size = arena.memory.ctypes.data, arena.memory.nbytes
+        memory = self._kept if size <= KEPT_BYTES else Memory(size, self._device, 0)
+        out = arena.start("out") * arena.memory.itemsize if outputs_only else 0
+        memory.copy(memory.address, host, out or size)
+        if outputs_only:
+            fill, count = f"cuMemsetD{8 * arena.memory.itemsize}", arena.size - arena.start("out")
+            _cuda.call(fill, memory.address + out, case.number.poison, count)
+
+        def on_device(array: Array) -> cudnn.DeviceArray:
+            strides = tuple(step // array.itemsize for step in array.strides)
+            view = View(array.shape, strides, arena.offset(array))
+            return cudnn.DeviceArray._over(memory, view, array.dtype)
+
+        try:
+            self._compute(case, arena, on_device)
+        except cudnn.StatusError as error:
+            is_old = float(_cuda.device_infos()[self._device.ordinal].compute_capability) < 8
+            if case.dtype == "bfloat16" and is_old and "NOT_SUPPORTED" in error.status_name:
+                raise NotImplementedError("bfloat16 needs compute capability 8.0") from error
+            raise
+        memory.copy(host + out, memory.address + out, size - out)
+
+    def _compute(self, case: Case, arena: Arena, on_device: Any) -> None:
+        extra = {}
+        if self.name == "cudnn-graph":
+            extra["engine"] = "graph"
+            if case.operation.name == "softmax" or case.number.is_integer:
+                raise NotImplementedError("the graph API has no softmax, and no int8 here")
+        if case.operation.name == "activation" and case.dtype == "float64":
+            negative_elu = case.backward and case.mode == "elu" and case["coef"][0] <= 0
+            if extra or negative_elu or case.mode not in LEGACY_MODES:
+                raise NotImplementedError("the graph API has no float64 pointwise engine")
+        call(_BOUND if self.name == "cudnn-bind" else cudnn, case, arena.arrays, on_device, **extra)
+
+
+def _bind_and_run(function: Any, *args: Any, **kwargs: Any) -> None:
+    cudnn.bind(function, *args, **kwargs)()
+
+
+_BOUND = SimpleNamespace(
+    **{
+        name: functools.partial(_bind_and_run, getattr(cudnn, name))
+        for forward in ("activation", "pool", "softmax")
+        for name in (forward, f"{forward}_backward")
+    }
+)
+
+
+class LegacyTarget(ArrayTarget):
+    has_host_side = True
+
+    def __init__(self) -> None:
+        super().__init__("cudnn")
+
+    def _compute(self, case: Case, arena: Arena, on_device: Any) -> None:
+        if case.operation.name == "activation" and case.mode not in LEGACY_MODES:
+            return super()._compute(case, arena, on_device)  # cuDNN has these only as graphs
+        arrays = {name: on_device(array) for name, array in arena.arrays.items()}
+        views = {name: _shaped(case, array._view) for name, array in arrays.items()}
+        _decline_documented_limits(case, views)
+        descriptors = {
+            name: cudnn.TensorDescriptor(view.shape, case.dtype, strides=view.tidied().strides)
+            for name, view in views.items()
+        }
+        order = [name for name in ("y", "dy", "x", "out") if name in arrays]
+        tensors = [v for name in order for v in (descriptors[name].pointer, arrays[name].pointer)]
+        function, settings = _settings(case)
+        scalar = scalar_type(case.number.dtype)
+        getattr(raw, f"cudnn{function}{'Backward' if case.backward else 'Forward'}")(
+            self._handle.pointer,
+            *(getattr(setting, "pointer", setting) for setting in settings),
+            byref(scalar(case["alpha"])),
+            *tensors[:-2],
+            byref(scalar(case["beta"])),
+            *tensors[-2:],
+        )
+        return None
+
+
+def _shaped(case: Case, view: View) -> View:
+    """Give a view the axes that cuDNN's calls want."""
+    axes: list[int | None] = list(range(len(view.shape)))
+    if case.operation.name == "pool":
+        return view.select((0, 1, None, 2) if len(axes) == 3 else axes)
+    if case.operation.name == "softmax" and case["axis"] != "instance":
+        axes += [None] * (2 - len(axes))
+        axes.insert(1, axes.pop(case["axis"]))
+    keeps_rank = (
+        len(axes) == 3 and case["in"] == case["out"] == "nchw" and view.is_packed((0, 1, 2))
+    )
+    return view.select(
+        axes if keeps_rank and axes == [0, 1, 2] else axes + [None] * (4 - len(axes))
+    )
+
+
+def _decline_documented_limits(case: Case, views: dict[str, View]) -> None:
+    """Any other refusal by cuDNN is a failure."""
+    if not all(view.ascending for view in views.values()):
+        raise NotImplementedError("cuDNN takes only positive strides")
+    if any(view.span > INT_MAX for view in views.values()):
+        raise NotImplementedError("cuDNN takes fewer than 2^31 elements")
+    if any(len(v.shape) > 5 and not v.is_packed(range(len(v.shape))) for v in views.values()):
+        raise NotImplementedError("beyond 5 axes, cuDNN takes only packed tensors")
+    is_mixed = len({view.steps for view in views.values()}) > 1
+    if case.operation.name == "activation" and case.backward and is_mixed:
+        raise NotImplementedError("cuDNN's activation gradient takes one layout for all tensors")
+
+
+def _settings(case: Case) -> tuple[str, list[Any]]:
+    if case.operation.name == "activation":
+        coef = case["coef"][0] if case["coef"] else None
+        return "Activation", [cudnn.ActivationDescriptor(case.mode, coef=coef, nan=case["nan"])]
+    if case.operation.name == "softmax":
+        mode = SOFTMAX_MODES["instance" if case["axis"] == "instance" else "channel"]
+        return "Softmax", [SOFTMAX_ALGORITHMS[case.mode], mode]
+    lift = 1 if len(case["window"]) == 1 else 0
+    return "Pooling", [
+        cudnn.PoolingDescriptor(
+            case.mode.removesuffix("_plain"),
+            (1,) * lift + case["window"],
+            stride=(1,) * lift + case["stride"],
+            padding=(0,) * lift + case["padding"],
+            nan=case["nan"],
+            deterministic=case.mode != "max_plain",
+        )
+    ]
