@@ -10,13 +10,13 @@ from dataclasses import replace
 
 from conformance import ids
 from conformance.arena import LAYOUTS
+from conformance.bench import Bench
 from conformance.case import Case, log_uniform
 from conformance.numerics import FLOATS
 from conformance.operations import OPERATIONS
 from conformance.options import BLENDS
 from conformance.results import Result
 from conformance.runner import CASE_SECONDS, as_result, check
-from conformance.session import Session
 from conformance.workers import Crash
 
 SMALL = 2**16  # elements
@@ -95,7 +95,7 @@ def signature(result: Result) -> tuple[object, ...]:
 
 
 def hunt(
-    session: Session,
+    bench: Bench,
     seed: int,
     seconds: float,
     operations: Sequence[str],
@@ -104,9 +104,9 @@ def hunt(
 ) -> list[Result]:
     """Search for `seconds`, shrink for at most as long, and return one result for each failure.
 
-    Every case that was tried goes into the session's run.
+    Every case that was tried goes into the bench's run.
     """
-    run, workers, target = session
+    run, workers, target = bench
     assert workers is not None
     tried: dict[str, Result] = {}
     smallest: dict[tuple[object, ...], Case] = {}

@@ -1,4 +1,4 @@
-"""Running many cases on a session's workers."""
+"""Running many cases on a bench's workers."""
 
 import functools
 import hashlib
@@ -9,10 +9,10 @@ import psutil
 
 from conformance import catalog, ids
 from conformance.arena import Arena
+from conformance.bench import Bench, worker_target
 from conformance.checks import conclude
 from conformance.defects.signature import Finding
 from conformance.results import Result
-from conformance.session import Session, worker_target
 from conformance.workers import Crash
 
 CASE_SECONDS = 120.0
@@ -71,10 +71,10 @@ def selection_digest(sizes: Mapping[str, int]) -> str:
 
 
 def run_cases(
-    session: Session, sizes: Mapping[str, int], seconds: float, advance: Callable[[], None]
+    bench: Bench, sizes: Mapping[str, int], seconds: float, advance: Callable[[], None]
 ) -> None:
-    """Add the results of the cases to the session's run, in the order of `sizes`."""
-    run, workers, target = session
+    """Add the results of the cases to the bench's run, in the order of `sizes`."""
+    run, workers, target = bench
     assert workers is not None
     results: dict[str, Result] = {}
 

@@ -9,6 +9,7 @@ import xxhash
 
 from conformance import ids
 from conformance.arena import Arena
+from conformance.bench import Bench, worker_target
 from conformance.case import Case, write
 from conformance.checks import attempt, conclude
 from conformance.defects import suspects
@@ -17,7 +18,6 @@ from conformance.judge import Tally, digest
 from conformance.numerics import Array
 from conformance.results import Binade, Result, Sweep
 from conformance.runner import CASE_SECONDS
-from conformance.session import Session, worker_target
 from conformance.workers import Crash
 
 CHUNK = 2**21  # values in one call of the target
@@ -87,9 +87,9 @@ def check_binade(target_name: str, item: tuple[str, int]) -> _Part | NotImplemen
     return _Part(binade, tally.judged, tally.correctly_rounded, findings, tally.defects)
 
 
-def run_sweeps(session: Session, cases: Sequence[Case], advance: Callable[[int], None]) -> None:
-    """Add a sweep for each case to the session's run."""
-    run, workers, target = session
+def run_sweeps(bench: Bench, cases: Sequence[Case], advance: Callable[[int], None]) -> None:
+    """Add a sweep for each case to the bench's run."""
+    run, workers, target = bench
     assert workers is not None
     by_id = {case.id: case for case in cases}
     parts: dict[str, dict[int, _Part | Crash | NotImplementedError]] = {key: {} for key in by_id}

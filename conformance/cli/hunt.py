@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from conformance import console, hunt, ids, session
+from conformance import bench, console, hunt, ids
 from conformance.cli import shared
 from conformance.errors import UsageError
 from conformance.operations import OPERATIONS
@@ -41,14 +41,14 @@ def command(
     if unknown := set(names) - set(OPERATIONS):
         raise UsageError(f"the operations are {', '.join(OPERATIONS)}, not {min(unknown)!r}")
 
-    def work(setup: session.Setup) -> tuple[Run, Callable[[], None]]:
+    def work(setup: bench.Setup) -> tuple[Run, Callable[[], None]]:
         shrunk: list[Result] | None = None
-        with session.opened(setup, session.MOST_WORKERS) as opened:
+        with bench.opened(setup, bench.MOST_WORKERS) as opened:
             opened.run.strict = strict
             if opened.workers:
                 with console.progress(None):
                     shrunk = hunt.hunt(opened, seed, seconds, names, max_elements, console.say)
         return opened.run, lambda: console.show(opened.run, shrunk)
 
-    setup = session.Setup(target, library, jobs=jobs)
+    setup = bench.Setup(target, library, jobs=jobs)
     shared.on_each_device(setup, device, Outputs(json, junit, html), work)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from conformance import console, runner, session
+from conformance import bench, console, runner
 from conformance.cli import shared
 from conformance.errors import UsageError
 from conformance.reports.outputs import Outputs
@@ -42,8 +42,8 @@ def command(
     selection = shared.selected(cases, large)
     sizes = runner.shard(selection, *part) if part else selection
 
-    def work(setup: session.Setup) -> tuple[Run, Callable[[], None]]:
-        with session.opened(setup, len(runner.batches(sizes))) as opened:
+    def work(setup: bench.Setup) -> tuple[Run, Callable[[], None]]:
+        with bench.opened(setup, len(runner.batches(sizes))) as opened:
             run = opened.run
             run.strict, run.shard, run.selection = strict, part, runner.selection_digest(selection)
             if opened.workers:
@@ -51,7 +51,7 @@ def command(
                     runner.run_cases(opened, sizes, timeout, advance)
         return run, lambda: console.show(run)
 
-    setup = session.Setup(target, library, jobs=jobs, allow_cpu=allow_cpu)
+    setup = bench.Setup(target, library, jobs=jobs, allow_cpu=allow_cpu)
     shared.on_each_device(setup, device, Outputs(json, junit, html), work, part)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from conformance import catalog, console, session
+from conformance import bench, catalog, console
 from conformance.reports.outputs import Outputs
 from conformance.results import Exit, Run
 
@@ -46,15 +46,15 @@ def selected(cases: Sequence[str] | None, large: bool) -> dict[str, int]:
 
 
 def on_each_device(
-    setup: session.Setup,
+    setup: bench.Setup,
     device: str | None,
     outputs: Outputs,
-    work: Callable[[session.Setup], tuple[Run, Callable[[], None]]],
+    work: Callable[[bench.Setup], tuple[Run, Callable[[], None]]],
     shard: tuple[int, int] | None = None,
 ) -> NoReturn:
     """Do `work`, which returns its run and a way to show it. Exit with the gravest verdict."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's Ctrl-C
-    devices, codes = session.devices(device), set()
+    devices, codes = bench.devices(device), set()
     outputs.check(devices, shard)
     for ordinal in devices:
         run, show = work(setup._replace(device=ordinal))

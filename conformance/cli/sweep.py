@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from conformance import console, session, sweep
+from conformance import bench, console, sweep
 from conformance.cli import shared
 from conformance.errors import UsageError
 from conformance.operations.activation import ACTIVATION
@@ -49,8 +49,8 @@ def command(
     cases = list({case.id: case for case in cases}.values())
     total = sum(2 ** (8 * case.number.dtype.itemsize) for case in cases)
 
-    def work(setup: session.Setup) -> tuple[Run, Callable[[], None]]:
-        with session.opened(setup, len(cases) + total // 2**25) as opened:
+    def work(setup: bench.Setup) -> tuple[Run, Callable[[], None]]:
+        with bench.opened(setup, len(cases) + total // 2**25) as opened:
             run = opened.run
             run.strict = strict
             if opened.workers:
@@ -64,5 +64,5 @@ def command(
 
         return run, show
 
-    setup = session.Setup(target, library, jobs=jobs)
+    setup = bench.Setup(target, library, jobs=jobs)
     shared.on_each_device(setup, device, Outputs(json, junit, html), work)

@@ -36,7 +36,7 @@ class Setup(NamedTuple):
     allow_cpu: bool = False
 
 
-class Session(NamedTuple):
+class Bench(NamedTuple):
     run: Run
     workers: Workers | None  # None if nothing can be tested; `run` says why
     target: str  # for `worker_target`
@@ -121,7 +121,7 @@ def _variables(setup: Setup) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def opened(setup: Setup, batches: int) -> Iterator[Session]:
+def opened(setup: Setup, batches: int) -> Iterator[Bench]:
     """Open a target for about that many batches. Ctrl-C within marks the run as interrupted."""
     started = time.monotonic()
     run = Run(setup.target, describe_host())
@@ -153,7 +153,7 @@ def opened(setup: Setup, batches: int) -> Iterator[Session]:
                 stack.close()
                 workers = stack.enter_context(Workers(fitting, _variables(setup)))
         try:
-            yield Session(run, workers if state.target else None, state.target or "")
+            yield Bench(run, workers if state.target else None, state.target or "")
         except KeyboardInterrupt:
             run.complete = False
     run.seconds = round(time.monotonic() - started, 2)
