@@ -53,8 +53,8 @@ class ArrayTarget(Target):
         try:
             self._compute(case, arena, on_device)
         except cudnn.StatusError as error:
-            is_old = float(_cuda.device_infos()[self._device.ordinal].compute_capability) < 8
-            if case.dtype == "bfloat16" and is_old and "NOT_SUPPORTED" in error.status_name:
+            refused = case.dtype == "bfloat16" and "NOT_SUPPORTED" in error.status_name
+            if refused and float(self.describe()["compute_capability"]) < 8:
                 raise NotImplementedError("bfloat16 needs compute capability 8.0") from error
             raise
         memory.copy(host + out, memory.address + out, size - out)

@@ -1,0 +1,98 @@
+"""The suite's cases through the wrapper, with the stand-in for the kernels."""
+
+import pytest
+
+from conformance import catalog, targets
+from conformance.operations.activation.cases import COEFFICIENTS, LEGACY_MODES
+from conformance.options import SAME_LAYOUTS
+from cudnn_ctypes import _hazards, _pooling_work, _work
+
+GRAPH_MODES = set(COEFFICIENTS) - set(LEGACY_MODES)
+
+
+def legacy_cases(pattern, step, most=5000):
+    chosen = [
+        case_id
+        for case_id, size in catalog.select([pattern]).items()
+        if size <= most
+        and case_id.split("/")[1] not in GRAPH_MODES
+        and not ("elu/backward" in case_id and "coef=-" in case_id)
+    ]
+    return chosen[::step]
+
+
+def check(case_ids, target_name):
+    target = targets.load(target_name)
+    results = [catalog.run(case_id, target) for case_id in case_ids]
+    failures = [f"{r.id}\n{r.message}" for r in results if r.status in ("fail", "crash")]
+    assert not failures, "\n".join(failures[:5])
+    assert sum(result.status == "pass" for result in results) > 0.7 * len(results) > 10
+
+
+@pytest.mark.parametrize("target", ["cudnn-arrays", "cudnn-bind"])
+@pytest.mark.parametrize("operation", ["activation", "pool", "softmax"])
+def test_array_functions(stand_in, operation, target):
+    check(legacy_cases(f"{operation}/*", 7 if target == "cudnn-arrays" else 41), target)
+
+
+@pytest.mark.parametrize("mode", sorted(GRAPH_MODES))
+def test_formulas_of_the_graph_modes(stand_in, mode):
+    patterns = [f"activation/{mode}/*/float32/*data=*", f"activation/{mode}/*/bfloat16/*"]
+    check([*catalog.select(patterns[:1]), *list(catalog.select(patterns[1:]))[::3]], "cudnn-arrays")
+
+
+def test_pooling_through_the_graph_api(stand_in):
+    check(legacy_cases("pool/*/float*", 13), "cudnn-graph")
+
+
+@pytest.mark.parametrize("operation", ["activation", "pool", "softmax"])
+def test_raw_target(stand_in, operation):
+    alike = [f"in={source}/out={result}" for source, result in SAME_LAYOUTS]
+    case_ids = [
+        case_id
+        for case_id in legacy_cases(f"{operation}/*", 11)
+        if not ("in=" in case_id or "out=" in case_id) or any(text in case_id for text in alike)
+    ]
+    check(case_ids, "cudnn")
+
+
+@pytest.fixture
+def small_limits(any_gpu, monkeypatch):
+    """Limits so low that ordinary cases are divided, along every kind of axis."""
+    from stand_in import forget_devices
+
+    monkeypatch.setattr(_work, "MAX_SPAN", 90)
+    monkeypatch.setattr(_work, "MAX_STAGED", 70)
+    monkeypatch.setattr(_pooling_work, "MAX_GRID", 3)
+    forget_devices()
+    yield
+    forget_devices()
+
+
+@pytest.mark.parametrize("operation", ["activation", "pool", "softmax"])
+def test_divided_work_adds_up(small_limits, operation):
+    check(legacy_cases(f"{operation}/*/float32/*", 11, most=1700), "cudnn-arrays")
+
+
+@pytest.mark.parametrize("direction", ["forward", "backward"])
+@pytest.mark.parametrize("mode", ["max", "average_include_padding", "average_exclude_padding"])
+def test_planes_are_divided_with_margins(any_gpu, monkeypatch, mode, direction):
+    divided = []
+
+    def overflows(window, *shapes):
+        divided.append(shapes[0][-1] > 9 * window[-1] or shapes[0][-2] > 9 * window[-2])
+        return divided[-1]
+
+    monkeypatch.setattr(_hazards, "pooling_overflows", overflows)
+    geometries = [
+        "1x2x200/window=5/stride=1/padding=4",
+        "1x2x333/window=4/stride=3/padding=2/ceil",
+        "1x2x334/window=2/stride=5/padding=1/ceil",
+        "2x1x1500/window=33/stride=2/padding=16",
+        "1x2x70x90/window=3x4/stride=2x1/padding=1x3",
+        "1x1x3x61x60/window=2x3x2/stride=1x2x3/padding=1x2x0/ceil",
+    ]
+    endings = ["", "/data=ties", "/in=nhwc/out=sliced/alpha=0.3/beta=2"]
+    prefix = f"pool/{mode}/{direction}/float32"
+    check([f"{prefix}/{g}{ending}" for g in geometries for ending in endings], "cudnn-arrays")
+    assert sum(divided) >= len(geometries) * len(endings)
