@@ -13,16 +13,16 @@ import psutil
 
 import cudnn_ctypes as cudnn
 from conformance import targets
+from conformance.catalog import OPENING
 from conformance.environment import describe_cudnn, describe_host
 from conformance.errors import UsageError
 from conformance.results import Result, Run
 from conformance.targets.base import Target
-from conformance.workers import Crash, Workers
+from conformance.workers import START_SECONDS, Crash, Workers
 from cudnn_ctypes import _cuda, _library
 
 MOST_WORKERS = 16
 WORKER_BYTES = 2**30  # of host memory, and of GPU memory with a context
-START_SECONDS = 120
 HOST_SIDE = "numpy+host"  # the numpy target, with the host/ cases on the real libcudnn
 
 
@@ -57,22 +57,27 @@ class _Opened(NamedTuple):
     gpu_bytes: int | None = None
 
 
-def _open(setup: Setup) -> _Opened | UsageError:
-    """Runs in a worker, because a broken installation can abort the process."""
+def _open(setup: Setup) -> _Opened:
     try:
         facts, free = worker_target(setup.target).describe(), None
         if setup.target in targets.GPU_TARGETS:
             with _cuda.device().active():
                 free = _cuda.call("cuMemGetInfo")[0]
         return _Opened(setup.target, facts, gpu_bytes=free)
-    except UsageError as error:
-        return error
     except cudnn.NoDeviceError as error:
         facts = describe_cudnn(None) if setup.target in targets.CUDNN_TARGETS else {}
         if not (facts and setup.allow_cpu):
             return _Opened(None, facts, f"There is no GPU to test: {error}.")
         ran = "Only libcudnn's host side and the numpy target were checked."
         return _Opened(HOST_SIDE, facts, f"cuDNN's kernels did not run: {error}. {ran}")
+
+
+def _try_to_open(setup: Setup) -> _Opened | UsageError:
+    """Runs in a worker, because a broken installation can abort the process."""
+    try:
+        return _open(setup)
+    except UsageError as error:
+        return error
     except (cudnn.LibraryNotFoundError, NotImplementedError) as error:
         return _Opened(None, untested=str(error))
     except cudnn.Error as error:
@@ -102,10 +107,11 @@ def devices(option: str | None) -> list[int | None]:
         return [None]
     if option.lower() != "all" and not option.isdecimal():
         raise UsageError(f"--device takes a GPU's number or 'all', not {option!r}")
-    with Workers(1, {}) as workers:
+    count = 0
+    with Workers(1, {}) as workers, contextlib.suppress(KeyboardInterrupt):
         count = _ask(workers, _count_devices, None)
     if isinstance(count, Crash) or not count:
-        return [None]  # opening the target will say what is wrong
+        return [None]  # opening the target will say what is wrong, or be interrupted too
     if option.isdecimal() and int(option) >= count:
         raise UsageError(f"there is no device {option}: the driver shows {count} GPU(s)")
     return [int(option)] if option.isdecimal() else list(range(count))
@@ -128,32 +134,34 @@ def opened(setup: Setup, batches: int) -> Iterator[Bench]:
     cores = min(len(os.sched_getaffinity(0)), MOST_WORKERS)
     roomy = psutil.virtual_memory().available // WORKER_BYTES
     count = max(1, min(setup.jobs or min(cores, roomy), batches))
-    with contextlib.ExitStack() as stack:
-        workers = stack.enter_context(Workers(count, _variables(setup)))
-        state = _ask(workers, _open, setup)
+    with Workers(count, _variables(setup)) as workers:
+        try:
+            state = _ask(workers, _try_to_open, setup)
+        except KeyboardInterrupt:
+            state, run.complete = _Opened(None), False
         if isinstance(state, UsageError):
             raise state
         if isinstance(state, Crash):
-            state = _Opened(None, untested=f"{state.reason}.", is_broken=True)
-        run.environment |= state.facts
-        if setup.library:
-            run.environment["library"] = str(setup.library)
-        if setup.device is not None:
-            run.environment["device"] = setup.device
-        if state.is_broken:
-            run.cases.append(Result("setup/open-target", "fail", message=state.untested))
-            run.untested = "The target could not be opened."
-        else:
-            run.untested = state.untested
-        if state.target == HOST_SIDE:
-            run.target = "numpy"
+            state = _Opened(None, untested=state.reason, is_broken=True)
+        _record(run, setup, state)
         if state.gpu_bytes is not None and not setup.jobs:
-            fitting = 1 + state.gpu_bytes // WORKER_BYTES
-            if fitting < count:
-                stack.close()
-                workers = stack.enter_context(Workers(fitting, _variables(setup)))
+            workers.count = min(count, 1 + state.gpu_bytes // WORKER_BYTES)
+        workers.prepare = functools.partial(worker_target, state.target or "")
         try:
             yield Bench(run, workers if state.target else None, state.target or "")
         except KeyboardInterrupt:
             run.complete = False
     run.seconds = round(time.monotonic() - started, 2)
+
+
+def _record(run: Run, setup: Setup, state: _Opened) -> None:
+    run.environment |= state.facts
+    if setup.library:
+        run.environment["library"] = str(setup.library)
+    if setup.device is not None:
+        run.environment["device"] = setup.device
+    if state.is_broken:
+        run.cases.append(Result(OPENING, "fail", message=state.untested))
+    run.untested = "The target could not be opened." if state.is_broken else state.untested
+    if state.target == HOST_SIDE:
+        run.target = "numpy"

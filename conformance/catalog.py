@@ -17,6 +17,7 @@ from conformance.refusals import REFUSALS
 from conformance.results import Result
 from conformance.targets.base import Target
 
+OPENING = "setup/open-target"  # what fails if a target cannot be opened; it is in no list
 NAMED = EXAMPLES | HOST_CASES | REFUSALS
 LARGEST_LIST = 2**24  # bytes
 
@@ -43,7 +44,7 @@ def select(words: Sequence[str], large: bool = False) -> dict[str, int]:
             if not matches:
                 raise NoMatchError(f"{place}no case matches {word!r}")
             chosen |= {match: listed(large)[match] for match in matches}
-        elif word in NAMED:
+        elif word in NAMED or word == OPENING:
             chosen[word] = 1
         elif word.partition("/")[0] in ("example", "host", "refusal"):
             raise UsageError(f"{place}there is no case {word!r}: see `cudnn-conformance list`")
@@ -81,6 +82,8 @@ def _expanded(words: Sequence[str]) -> Iterable[tuple[str, str]]:
 
 def run(case_id: str, target: Target) -> Result:
     """Run any case, listed or not, in this process."""
+    if case_id == OPENING:
+        return Result(case_id, "unsupported", message="the target opens, and this id tests no more")
     if case_id not in NAMED:
         return run_case(ids.parse(case_id), target)
     result = NAMED[case_id](target)

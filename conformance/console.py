@@ -34,14 +34,15 @@ def progress(total: float | None) -> Iterator[Callable[..., None]]:
 
 def show_failure(run: Run, result: Result) -> None:
     say(f"{result.status.upper()} {result.id} {', '.join(result.defects)}".rstrip(), "red")
-    say(textwrap.indent(f"{result.message}\nrepeat: {repeat_command(run, result)}", "  "))
+    details = printable(f"{result.message}\nrepeat: {repeat_command(run, result)}")
+    say(textwrap.indent(details, "  "))
 
 
 def show(run: Run, highlights: Sequence[Result] | None = None) -> None:
     """Print a run's failures, or else `highlights`, then its summary, and last its verdict."""
     facts = run.environment
-    if "cudnn" in facts:
-        gpu = f" on {facts['gpu']} (device {facts['device']})" if "gpu" in facts else ""
+    if facts.keys() >= {"cudnn", "cudnn_path"}:
+        gpu = f" on {facts['gpu']} (device {facts.get('device')})" if "gpu" in facts else ""
         say(f"cuDNN {facts['cudnn']}{gpu}: {facts['cudnn_path']}")
     results = run.results
     failures = [result for result in results if run.is_failure(result)]

@@ -32,7 +32,7 @@ def as_result(case_id: str, target: str, outcome: Result | Crash) -> Result:
     if isinstance(outcome, Result):
         return outcome
     finding = Finding("crash", outcome.reason)
-    if case_id in catalog.NAMED:
+    if case_id in catalog.NAMED or case_id == catalog.OPENING:
         return Result(case_id, "crash", message=str(finding))
     return conclude(ids.parse(case_id), target, [finding])
 

@@ -1,11 +1,13 @@
 """The `cudnn-conformance` command. Each subcommand has a module with a function `command`."""
 
 import importlib
+import signal
 import sys
 
 import typer
 
 from conformance.errors import UsageError
+from conformance.results import Exit
 from conformance.text import printable
 
 COMMANDS = ("run", "list", "sweep", "hunt", "diff", "merge", "report")
@@ -13,13 +15,19 @@ COMMANDS = ("run", "list", "sweep", "hunt", "diff", "merge", "report")
 
 def main() -> None:
     """Run the command line."""
+    try:
+        _app()(prog_name="cudnn-conformance")
+    except UsageError as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(Exit.USAGE)
+    except KeyboardInterrupt:  # during the imports
+        sys.exit(128 + signal.SIGINT)
+
+
+def _app() -> typer.Typer:
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback(help="Does cuDNN compute right on this machine?")(lambda: None)
     # Importing only the command that was asked for keeps `report` quick.
     for name in [name for name in COMMANDS if sys.argv[1:2] == [name]] or COMMANDS:
         app.command(name)(importlib.import_module(f"conformance.cli.{name}").command)
-    try:
-        app(prog_name="cudnn-conformance")
-    except UsageError as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
-        sys.exit(2)
+    return app

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from conformance import bench, console, runner
+from conformance import bench, console, runner, workers
 from conformance.cli import shared
 from conformance.errors import UsageError
 from conformance.reports.outputs import Outputs
@@ -38,7 +38,8 @@ def command(
     ] = runner.CASE_SECONDS,
 ) -> None:
     """Run cases: the default ones, or those named."""
-    part = _shard(shard) if shard else None
+    part = _shard(shard) if shard is not None else None
+    workers.warm_up()  # meanwhile, the cases are listed
     selection = shared.selected(cases, large)
     sizes = runner.shard(selection, *part) if part else selection
 

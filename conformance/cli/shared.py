@@ -1,13 +1,12 @@
 """The options and the closing steps that `run`, `sweep` and `hunt` share."""
 
-import signal
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
 
-from conformance import bench, catalog, console
+from conformance import bench, catalog, console, workers
 from conformance.reports.outputs import Outputs
 from conformance.results import Exit, Run
 
@@ -53,7 +52,7 @@ def on_each_device(
     shard: tuple[int, int] | None = None,
 ) -> NoReturn:
     """Do `work`, which returns its run and a way to show it. Exit with the gravest verdict."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's Ctrl-C
+    workers.defer_interrupts()
     devices, codes = bench.devices(device), set()
     outputs.check(devices, shard)
     for ordinal in devices:

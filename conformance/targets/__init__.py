@@ -3,6 +3,7 @@
 import importlib
 import sys
 from pathlib import Path
+from types import ModuleType
 
 from conformance.errors import UsageError
 from conformance.targets.base import ModuleTarget, Target
@@ -36,6 +37,11 @@ def load(name: str) -> Target:
         if not f"{name}.".startswith(f"{error.name}."):
             raise
         raise UsageError(f"there is no target or module named {name!r}") from None
+    return of_module(module)
+
+
+def of_module(module: ModuleType) -> Target:
+    name = module.__name__
     if not any(hasattr(module, function) for function in _FUNCTIONS):
         raise NotImplementedError(f"{name} defines none of {', '.join(_FUNCTIONS)}")
     return ModuleTarget(name, module)
