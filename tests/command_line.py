@@ -1,0 +1,60 @@
+"""Running the command as users do, as if on a machine with no GPU."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+
+def start(folder, *words, **variables):
+    """Start the command in its own process group. `--target my_module` is `faulty_target`."""
+    shutil.copy(ROOT / "tests/faulty_target.py", folder / "my_module.py")
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "conformance", *map(str, words)],  # -P, as the script has it
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": path, "CUDA_VISIBLE_DEVICES": ""} | variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        process_group=0,
+    )
+
+
+def finish(process, code):
+    """Check the exit code, and return what was printed. Workers hold the pipes open too."""
+    try:
+        out, err = process.communicate(timeout=120)
+    finally:
+        process.kill()
+    assert process.returncode == code, out + err
+    return out, err
+
+
+def cli(folder, code, *words, **variables):
+    """Run the command, check its exit code, and return its standard output."""
+    return finish(start(folder, *words, **variables), code)[0]
+
+
+def repeat_words(out):
+    (line,) = [line for line in out.splitlines() if line.startswith("  repeat: ")]
+    program, *words = shlex.split(line.removeprefix("  repeat: "))
+    assert program == "cudnn-conformance"
+    return words
+
+
+def results(path):
+    return json.loads(path.read_text())
+
+
+def statuses(path):
+    return {case["id"]: case["status"] for case in results(path)["cases"]}
+
+
+def relu(size):
+    return f"activation/relu/forward/float32/{size}"
