@@ -14,7 +14,8 @@ from conformance.case import Case
 from conformance.checks import run_case
 from conformance.defects.signature import Finding
 from conformance.ids import parse
-from conformance.numerics import Array
+from conformance.numerics import FORMATS, Array
+from conformance.operations.softmax import reference as softmax
 from conformance.results import Result
 from conformance.targets.base import Target
 
@@ -23,7 +24,7 @@ class Example(NamedTuple):
     like: str  # the id that the case has, but for its input
     x: Any
     listed: Any
-    absolute: float = 0.0
+    absolute: Any = 0.0
     relative: float = 0.0
 
     def run(self, target: Target) -> Result:
@@ -77,8 +78,6 @@ _EXPONENTIALS = np.array(
     [5886928896, 1.06102872080384e16, 28771323215872, 2204012904448, 308226162688, 63922983927808]
 )
 _ULP = 2.0**-23
-# The listed exponentials are themselves float32 results, up to 2 ULP off; a quotient has two.
-_SOFTMAX = _LOGITS, _EXPONENTIALS / _EXPONENTIALS.sum(), 0.0, (4 + 4 + 1.5 * 36.9006) * 2 * _ULP
 _MAXIMA = (6, 8, 9, 16, 18, 19, 21, 23, 24, 31, 33, 34, 41, 43, 44, 46, 48, 49)
 _AVERAGES = (
     *(1.333333, 3, 2.666667, 7, 12, 9, 8, 13, 9.333333),
@@ -86,13 +85,22 @@ _AVERAGES = (
 )
 _RAMP = np.arange(-5.0, 5.0)
 
-_LISTED = {
+
+def _softmax(algorithm: str) -> Example:
+    """The suite's bound, and half an ULP each for a listed value, their sum and the output."""
+    x = np.array(_LOGITS, np.float32).astype(float)
+    bound = softmax.forward(algorithm, x, (0,), FORMATS["float32"]).error
+    like = f"softmax/{algorithm}/forward/float32/1x6x1x1"
+    return Example(like, _LOGITS, _EXPONENTIALS / _EXPONENTIALS.sum(), bound, 1.5 * _ULP)
+
+
+LISTED = {
     "sigmoid": Example(f"{_SIGMOID}/1x1x1x10", _RAMP, 1 / (1 + np.exp(-_RAMP)), 1e-6),
     "sigmoid-saturation": Example(f"{_SIGMOID}/1x1x1x3", (-100, 0, 100), (0, 0.5, 1), 1e-5),
-    "softmax-accurate": Example("softmax/accurate/forward/float32/1x6x1x1", *_SOFTMAX),
-    "softmax-fast": Example("softmax/fast/forward/float32/1x6x1x1", *_SOFTMAX),
+    "softmax-accurate": _softmax("accurate"),
+    "softmax-fast": _softmax("fast"),
     "softmax-exponentials": Example(
-        "activation/exp/forward/float32/1x6x1x1", _LOGITS, _EXPONENTIALS, 0, (8 + 2) * _ULP
+        "activation/exp/forward/float32/1x6x1x1", _LOGITS, _EXPONENTIALS, 0, (8 + 0.5) * _ULP
     ),
     "softmax-sum": Example(
         "pool/average_include_padding/forward/float32/1x1x1x10/window=1x10/alpha=10",
@@ -122,7 +130,7 @@ def _miopen(mode: str, direction: str) -> Case:
 
 
 EXAMPLES: dict[str, Callable[[Target], Result]] = {
-    **{f"example/{name}": example.run for name, example in _LISTED.items()},
+    **{f"example/{name}": example.run for name, example in LISTED.items()},
     "example/tanh-lanes": _tanh_lanes,
     **{
         f"example/miopen-{mode}-{direction}": functools.partial(run_case, _miopen(mode, direction))

@@ -12,6 +12,7 @@ Array: TypeAlias = NDArray[Any]
 Ints: TypeAlias = tuple[int, ...]
 
 _EXPONENT_BITS = np.uint64(0x7FF << 52)
+MOST_ROUNDINGS = 2**20  # a longer sum earns no more allowance, or any output would pass
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,8 @@ class Format:
         if value.dtype == np.float64:
             power = (value.view(np.uint64) & _EXPONENT_BITS).view(np.float64)
         else:
-            mantissa, exponent = np.frexp(value)
-            power = np.ldexp(np.where(np.isinf(value), value, np.sign(mantissa)) ** 2, exponent - 1)
+            power = np.ldexp((value != 0).astype(value.dtype), np.frexp(value)[1] - 1)
+            power[~np.isfinite(value)] = np.inf
         np.clip(power, 2.0**self.least_exponent, 2.0**self.greatest_exponent, out=power)
         power *= 2 * self.unit
         return power
@@ -113,23 +114,32 @@ class Estimate(NamedTuple):
     def absolute(self, number: Format) -> Array:
         """The whole allowance, as an absolute error."""
         allowance = self.ulps * number.ulp(self.value) if self.ulps else np.zeros_like(self.value)
-        return allowance if self.error is None else allowance + self.error
+        return allowance if self.error is None else allowance + _finite(self.error)
 
     def blended(self, number: Format, alpha: float, beta: float, old: Array) -> "Estimate":
         """The estimate of `alpha * value + beta * old`. With beta = 0, `old` is not read."""
         if (alpha, beta) == (1, 0):
             return self
-        scaled = alpha * self.value
+        working, scaled = number.working, alpha * self.value.astype(number.exact)
         kept = beta * old.astype(number.exact) if beta else 0.0
         # Each term is rounded as it is formed, scaled and added.
-        roundings = 3 * number.working.unit * (abs(scaled) + abs(kept)) + number.working.tiny
-        error = abs(alpha) * self.absolute(number) + roundings
-        return Estimate(scaled + kept, error, free=self.free)
+        error = 3 * working.unit * (abs(scaled) + abs(kept)) + working.tiny
+        error += abs(alpha) * (self.absolute(number) + working.tiny * number.exact(0.5))
+        total = scaled + kept
+        # A term can overflow on its way to a total that does not.
+        term = np.maximum(np.maximum(abs(self.value), abs(scaled)), abs(kept))
+        free = (term > working.largest) & ~(abs(total) > number.largest) & np.isfinite(term)
+        return Estimate(total, error, free=free if self.free is None else free | self.free)
+
+
+def _finite(error: Array) -> Array:
+    """An allowance that came out as NaN or infinity allows nothing."""
+    return np.where(error < np.inf, error, 0)
 
 
 def roundings(count: Any, number: Format) -> Any:
     """The relative error that `count` roundings can add up to, in any order."""
-    return np.expm1(count * number.working.unit)
+    return np.expm1(np.minimum(count, MOST_ROUNDINGS) * number.working.unit)
 
 
 def measure(actual: Array, estimate: Estimate, number: Format) -> tuple[Array, Array | float]:
@@ -144,8 +154,8 @@ def measure(actual: Array, estimate: Estimate, number: Format) -> tuple[Array, A
     np.abs(error, out=error)
     error /= spacing
     if estimate.error is not None:
+        allowed = _finite(estimate.error)
         # The last rounding happens at the size of the computed value, which may be the larger.
-        allowed = np.fmax(estimate.error, 0)
         bound = estimate.ulps + (allowed + number.ulp(abs(value) + allowed) / 2) / spacing
     if not np.isfinite(error.max()):
         odd = ~np.isfinite(error)

@@ -17,7 +17,10 @@ def sizes(text: str) -> Ints:
 
 
 def number(text: str) -> float:
-    value = float(text)
+    try:
+        value = float(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not a number") from None
     if not math.isfinite(value) or (value and not 1e-30 <= abs(value) <= 1e30):
         raise ValueError(f"{text} is neither 0 nor of a size from 1e-30 to 1e30")
     return value + 0.0  # -0 and 0 are one id

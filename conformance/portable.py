@@ -13,6 +13,16 @@ from conformance.numerics import Array
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # k * high is exact
 
 
+def maximum(a: Array, b: float) -> Array:
+    result: Array = np.maximum(a, b) + 0.0  # which of two zeros wins depends on the CPU
+    return result
+
+
+def minimum(a: Array, b: float) -> Array:
+    result: Array = np.minimum(a, b) + 0.0
+    return result
+
+
 def _expm1_near_zero(x: Array) -> Array:
     total = np.zeros_like(x)
     for k in range(15, 0, -1):

@@ -9,6 +9,8 @@ from conformance.numerics import Array, Estimate, Format
 from conformance.operations.activation import normal
 
 EXACT_MODES = ("relu", "clipped_relu", "identity", "abs")
+# Their gradients choose a branch by the sign of x, which NaN does not have.
+_BRANCHING_MODES = ("relu", "clipped_relu", "abs", "leaky_relu", "elu")
 
 
 def function(mode: str, x: Array, coef: Sequence[float], math: Any = np) -> Any:
@@ -19,9 +21,9 @@ def function(mode: str, x: Array, coef: Sequence[float], math: Any = np) -> Any:
         case "abs":
             return abs(x)
         case "relu":
-            return np.maximum(x, 0)
+            return math.maximum(x, 0)
         case "clipped_relu":
-            return np.minimum(np.maximum(x, 0), coef[0])
+            return math.minimum(math.maximum(x, 0), coef[0])
         case "leaky_relu":
             return np.where(x > 0, x, coef[0] * x)
         case "sigmoid":
@@ -37,16 +39,16 @@ def function(mode: str, x: Array, coef: Sequence[float], math: Any = np) -> Any:
         case "scaled_tanh":
             return coef[1] * math.tanh(coef[0] * x)
         case "elu":
-            return np.maximum(x, 0) + coef[0] * math.expm1(np.minimum(x, 0))
+            return math.maximum(x, 0) + coef[0] * math.expm1(math.minimum(x, 0))
         case "softplus":
-            return np.maximum(x, 0) + math.log1p(math.exp(-abs(x)))
+            return math.maximum(x, 0) + math.log1p(math.exp(-abs(x)))
         case "power":
             return math.power(coef[0] + coef[1] * x, coef[2])
         case "exp":
             return math.exp(x)
         case _:
-            size = np.minimum(abs(x), 1000)
-            return np.maximum(x, 0) - size * normal.tail(size, math)
+            size = math.minimum(abs(x), 1000)
+            return math.maximum(x, 0) - size * normal.tail(size, math)
 
 
 def library_ulps(number: Format) -> float:
@@ -63,11 +65,11 @@ def forward(mode: str, x: Array, coef: Sequence[float], nan: str, number: Format
     if mode == "leaky_relu":
         return Estimate(y, np.where(x > 0, 0, u * abs(y)))
     error = free = None  # what rounding the function's argument does to its value
-    if mode == "swish" and abs(coef[0]) != 1:
+    if mode == "swish" and abs(np.frexp(coef[0])[0]) != 0.5:  # a power of 2 scales exactly
         z = coef[0] * x
         error = u * abs(y * z) * _sigmoid(-z)
     elif mode == "scaled_tanh":
-        z = coef[0] * x
+        z = np.clip(coef[0] * x, -1000, 1000)
         error = abs(coef[1]) * (u * abs(z) * _tanh_slope(z) + tiny) + u * abs(y)
     elif mode == "gelu":
         error = 4 * u * x * x * (np.maximum(x, 0) - y)
@@ -82,11 +84,15 @@ def backward(
     slope, error, free = _derivative(mode, x, y, coef, number)
     value, working = dy * slope, number.working
     # Where the slope may be 0, selecting gives 0 and multiplying gives NaN. Both are in use.
-    free = free | np.isnan(x) | (~np.isfinite(dy) & (abs(slope) <= error))
+    free = free | (~np.isfinite(dy) & (abs(slope) <= error))
+    if mode in _BRANCHING_MODES:
+        free |= np.isnan(x)
     if mode in EXACT_MODES:
         return Estimate(value, free=free)
     error = abs(dy) * error + 2 * working.unit * abs(value) + working.tiny
-    return Estimate(value, error, free=free | (abs(slope) > working.largest))
+    # A slope that has overflowed makes the product infinite, whether or not it should be.
+    overflowed = np.isinf(y) if mode == "exp" else abs(slope) > working.largest
+    return Estimate(value, error, free=free | (overflowed & ~(abs(value) / 2 > working.largest)))
 
 
 def _derivative(
@@ -100,6 +106,7 @@ def _derivative(
         )
         return np.where(x > 0, x <= top, left).astype(x.dtype), 0, False
     u, tiny = number.working.unit, number.working.tiny
+    coef = [x.dtype.type(value) for value in coef]  # their products must not round to float64
     library = 2 * number.unit * (library_ulps(number) + 0.5 * (number is number.working))
     # A kernel may start from the given y or compute its own, so y carries either error.
     exact = forward(mode, x, coef, "propagate", number)
@@ -120,23 +127,24 @@ def _derivative(
         case "swish":
             z = np.clip(coef[0] * x, -12000, 64)  # beyond these, the slope is 0 or 1
             gate, rest = _sigmoid(z), _sigmoid(-z)
-            gate_error = gate * (library + u * abs(z) * rest) + tiny
+            gate_error = gate * ((library + u * abs(z)) * rest + 6 * u * gate) + tiny
             error = gate_error * (1 + abs(z)) + 4 * u * gate * (1 + abs(z) * rest)
-            return gate * (1 + z * rest), error, False
+            from_y = abs(coef[0] * (y - exact.value)) * _sigmoid(-coef[0] * x)
+            return gate * (1 + z * rest), error + np.fmax(from_y, 0), False
         case "softplus":
             return _sigmoid(x), library * _sigmoid(x) + 2 * tiny, False
         case "exp":
-            return exact.value, y_error, np.isinf(y) & np.isfinite(x)
+            return exact.value, y_error, False
         case "power":
             a, b, g = coef
             base = a + b * x
             slope = g * b * np.power(base, g - 1)
             error, free = _power_error(x, a, b, g - 1, number)
             exponent_error = u * abs((g - 1) * np.log(abs(base) + (base == 0)))
-            error = abs(g * b) * (error + 8 * tiny) + (library + 2 * u + exponent_error) * abs(
-                slope
-            )
-            return slope, error + tiny, free | (abs(slope) > abs(g * b) * number.working.largest)
+            relative = library + 2 * u + exponent_error
+            error = abs(g * b) * (error + 8 * tiny) + relative * abs(slope) + tiny
+            overflows = (abs(slope) > abs(g * b) * number.working.largest) & (abs(g * b) < 1)
+            return slope, error, free | overflows
         case _:
             size = np.minimum(abs(x), 1000)
             tail, bump = normal.tail(size), size * normal.density(size)

@@ -89,7 +89,7 @@ class Region:
             return result
         if self.case["nan"] == "ignore":
             return self.reduced(x, np.fmax, np.nan)
-        return self.reduced(x, np.maximum, -np.inf)
+        return self.reduced(x, np.maximum, -np.inf) + 0.0  # which zero wins depends on the CPU
 
 
 def forward(case: Case, x: Array, box: Box) -> Estimate:
@@ -109,11 +109,12 @@ def backward(case: Case, dy: Array, x: Array, box: Box) -> Estimate:
     gradient = dy[region.windows].astype(number.exact)
     if case.mode.startswith("max"):
         value, size, terms = _routed(region, gradient, x, box)
-        return Estimate(value, roundings(np.maximum(terms - 1, 0), number) * size)
+        error = roundings(np.maximum(terms - 1, 0), number) * size
+        return Estimate(value, error, free=np.isnan(x[box]))  # NaNs have no order among them
     gradient /= region.divisors(case.mode == "average_include_padding")
     value, size, terms = (
         _shared(region, values, box)
-        for values in (gradient, abs(gradient), gradient[:1, :1] * 0 + 1)
+        for values in (gradient, abs(gradient), np.ones_like(gradient[:1, :1]))
     )
     return Estimate(value, roundings(terms + 2, number) * size + terms * number.working.tiny)
 

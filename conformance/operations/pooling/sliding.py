@@ -44,11 +44,11 @@ def slide(values: Array, axis: int, windows: Axis, combine: np.ufunc, neutral: A
     ends = np.flip(combine.accumulate(np.flip(blocks, axis + 1), axis + 1), axis + 1)
     starts = combine.accumulate(blocks, axis + 1)
     starts[_along(axis + 1, size - 1, None)] = neutral  # such a window is one whole block
-    result = combine(
+    joined: Array = combine(
         ends.reshape(padded.shape)[_along(axis, 0, last, step)],
         starts.reshape(padded.shape)[_along(axis, size - 1, size - 1 + last, step)],
     )
-    return result
+    return joined
 
 
 def spread(values: Array, axis: int, windows: Axis, length: int) -> Array:

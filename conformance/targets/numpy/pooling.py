@@ -91,7 +91,7 @@ def pool_backward(
         np.add.at(dx, _first_maxima(x, window, stride, padding, counts).ravel(), dy.ravel())
         return store(dx.reshape(x.shape), alpha, beta, out)
     # Put each share at its window's start: an input then sums the starts up to a window behind it.
-    starts = np.zeros((*x.shape[:2], *(np.array(counts) * stride)), x.dtype)
+    starts = np.zeros((*x.shape[:2], *((np.array(counts) - 1) * stride + 1)), x.dtype)
     shares = dy / _divisors(x, mode, window, stride, padding, counts)
     starts[tuple(slice(None, None, step) for step in (1, 1, *stride))] = shares
     behind = tuple(size - 1 - pad for size, pad in zip(window, padding, strict=True))
