@@ -19,38 +19,20 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from multiprocessing import forkserver, resource_tracker
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from conformance import startup
 from conformance.targets.base import ContextLostError
 
 START_SECONDS = 120
 _POLL_SECONDS = 0.1
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)  # Ctrl-C, and a scheduler's form of it
-_stop_requests: list[int] = []
 
 
 class Crash(NamedTuple):
     """The outcome of an item that took its worker down."""
 
     reason: str
-
-
-def defer_interrupts() -> None:
-    """From now on, only `Workers.run` raises KeyboardInterrupt, where no outcome gets lost."""
-    for number in _STOP_SIGNALS:
-        signal.signal(number, lambda number, _: _stop_requests.append(number))
-
-
-def warm_up() -> None:
-    """Start the process that workers are forked from. It does its imports in the background."""
-    forkserver.set_forkserver_preload(["conformance.preload"])
-    resource_tracker.ensure_running()  # first, because it resets the signal mask
-    # Workers inherit the mask, so a signal to the whole job does not read as their crash.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
-    forkserver.ensure_running()
-    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 class _Worker:
@@ -77,7 +59,7 @@ class Workers:
     """Up to `count` processes, each started when it is first needed."""
 
     def __init__(self, count: int, environment: Mapping[str, str]) -> None:
-        warm_up()
+        startup.warm_up()
         self.count = count
         self.prepare: Callable[[], object] = int  # runs before a batch, outside its items' time
         self._environment = environment
@@ -122,7 +104,7 @@ class Workers:
         waiting, rest = iter(batches), deque[Sequence[Any]]()
         running: dict[Future[None], tuple[_Worker, Sequence[Any], Path]] = {}
         try:
-            while not _stop_requests:
+            while not startup.stop_requests:
                 while len(running) < (at_once or self.count):
                     batch = rest.popleft() if rest else next(waiting, None)
                     if batch is None:

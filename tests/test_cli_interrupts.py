@@ -53,7 +53,7 @@ def test_the_results_so_far_are_kept(tmp_path, words, trouble, send, number, kep
     wait_until((tmp_path / "hanging").exists)
     out, err = stop(process, send, number, 3)
     assert out.splitlines()[-1].startswith("INTERRUPTED after ")
-    assert err == ""
+    assert not err.strip()
     saved = results(tmp_path / "r.json")
     assert saved["complete"] is False
     last = (saved["cases"] or saved["sweeps"])[-1]

@@ -9,7 +9,6 @@ from conformance import ids, testing
 from conformance.checks import prepared
 
 pytest.importorskip("torch")
-pytestmark = pytest.mark.torch
 
 
 @pytest.fixture(params=["torch-cpu", pytest.param("torch-cuda", marks=pytest.mark.gpu)])

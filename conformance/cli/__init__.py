@@ -1,7 +1,6 @@
 """The `cudnn-conformance` command. Each subcommand has a module with a function `command`."""
 
 import importlib
-import signal
 import sys
 
 import typer
@@ -15,13 +14,16 @@ COMMANDS = ("run", "list", "sweep", "hunt", "diff", "merge", "report")
 
 def main() -> None:
     """Run the command line."""
+    if sys.argv[1:2] in (["run"], ["sweep"], ["hunt"]):
+        from conformance import startup
+
+        startup.defer_interrupts()
+        startup.warm_up()
     try:
         _app()(prog_name="cudnn-conformance")
     except UsageError as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(Exit.USAGE)
-    except KeyboardInterrupt:  # during the imports
-        sys.exit(128 + signal.SIGINT)
 
 
 def _app() -> typer.Typer:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from conformance import bench, console, runner, workers
+from conformance import bench, console, runner
 from conformance.cli import shared
 from conformance.errors import UsageError
 from conformance.reports.outputs import Outputs
@@ -39,7 +39,6 @@ def command(
 ) -> None:
     """Run cases: the default ones, or those named."""
     part = _shard(shard) if shard is not None else None
-    workers.warm_up()  # meanwhile, the cases are listed
     selection = shared.selected(cases, large)
     sizes = runner.shard(selection, *part) if part else selection
 

@@ -6,7 +6,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from conformance import bench, catalog, console, workers
+from conformance import bench, catalog, console
 from conformance.reports.outputs import Outputs
 from conformance.results import Exit, Run
 
@@ -52,7 +52,6 @@ def on_each_device(
     shard: tuple[int, int] | None = None,
 ) -> NoReturn:
     """Do `work`, which returns its run and a way to show it. Exit with the gravest verdict."""
-    workers.defer_interrupts()
     devices, codes = bench.devices(device), set()
     outputs.check(devices, shard)
     for ordinal in devices:
