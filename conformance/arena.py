@@ -58,6 +58,8 @@ class Arena:
         self.size = top + min(top, 2**16)
         if fill:
             self._adopt(np.full(self.size, case.number.poison, case.number.bits))
+            # The inputs' guards differ, or an overrun could copy one guard onto another unseen.
+            self.memory[: self.start("out") - GUARD] += 1
 
     def _adopt(self, memory: Array) -> Self:
         self.memory, self.arrays = memory, {}

@@ -33,16 +33,14 @@ def run_case(
     if findings:
         return conclude(case, target.name, findings)
     output = after.arrays["out"]
-    tally = Tally(case, suspects(case, target.name))
+    tally = Tally(case, target.name)
     tally.add({k: v for k, v in before.arrays.items() if k != "out"}, output, before.arrays["out"])
     first = digest(output)
     findings = tally.findings() + also(output) + _side_effects(case, before, after)
     repeatable = case.operation.is_repeatable(case)
     if repeatable:
         after.memory[:] = before.memory
-        findings += attempt(target, case, after)
-        if digest(output) != first:
-            findings.append(Finding("unrepeatable", "the same call gave other bits a second time"))
+        findings += _second_call(target, case, before, after, first, {f.kind for f in findings})
     if not tally.judged and not findings:
         return Result(case.id, "unsupported", message="nothing is promised for these inputs")
     result = conclude(case, target.name, findings, tally.defects)
@@ -50,6 +48,18 @@ def run_case(
     stable = repeatable and all(finding.kind != "unrepeatable" for finding in findings)
     result.digest = first if stable else None
     return result
+
+
+def _second_call(
+    target: Target, case: Case, before: Arena, after: Arena, first: str, seen: set[str]
+) -> list[Finding]:
+    try:
+        findings = attempt(target, case, after)
+    except NotImplementedError:
+        findings = []
+    if digest(after.arrays["out"]) != first:
+        findings.append(Finding("unrepeatable", "the same call gave other bits a second time"))
+    return findings + [f for f in _side_effects(case, before, after) if f.kind not in seen]
 
 
 def prepared(case: Case, inputs: Arrays | None = None) -> Arena:

@@ -59,7 +59,7 @@ def _tanh_lanes(target: Target) -> Result:
     def same_bits(output: Array) -> list[Finding]:
         differs = (output.reshape(-1, 16).view(np.uint32) != np.array(alone)[:, None]).any(axis=1)
         text = f"input: x = {x[differs.argmax()]} gives other bits alone than in 16 lanes"
-        return [Finding("example", text)] if differs.any() else []
+        return [Finding("unrepeatable", text)] if differs.any() else []
 
     single = parse(f"{_TANH}/1x1x1x1")
     for value in x:

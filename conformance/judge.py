@@ -1,14 +1,15 @@
 """Judging an output against its reference, element by element."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 import xxhash
 
 from conformance.case import Arrays, Box, Case
-from conformance.defects.signature import Defect, Evidence, Finding
+from conformance.defects import suspects
+from conformance.defects.signature import Evidence, Finding
 from conformance.numerics import Array, Estimate, Ints, measure
 
 SHOWN_VALUES = 12
@@ -29,7 +30,7 @@ class Tally:
     """What the boxes of one output add up to."""
 
     case: Case
-    suspects: Sequence[Defect]  # the known defects that may show in this case
+    target: str
     error: float = 0.0  # the worst, in ULP
     bound: float = 0.0  # at the worst error
     worst_input: float = math.nan
@@ -70,7 +71,9 @@ class Tally:
         free = 0 if expected.free is None else np.broadcast_to(expected.free, error.shape).sum()
         self.judged += error.size - int(free)
         self.correctly_rounded += int(np.count_nonzero(error <= 0.5) - free)
-        wrong = (error > bound) | (np.isinf(error) if math.isinf(error[worst]) else False)
+        if isinstance(bound, float) and error[worst] <= bound:
+            return
+        wrong = (error > bound) | np.isinf(error)
         if not wrong.any():
             return
 
@@ -85,13 +88,17 @@ class Tally:
 
         untouched = bits == old.view(number.bits)
         explicable = ~(poisoned & untouched)
-        for defect in self.suspects:
+        for defect in suspects(case, self.target):
             if defect.model and wrong.any():
-                flawed = defect.model(Evidence(case, inputs, box, estimate, actual))
+                flawed = defect.model(
+                    Evidence(case, inputs, box, estimate, actual, old, self.target)
+                )
                 explained = wrong & explicable & _within(actual, flawed, case, old)
                 if explained.any():
                     self._note_defect(defect.name, explained, example)
                     wrong &= ~explained
+        if (wrong & ~untouched).any():  # then an old value among the wrong ones is a coincidence
+            untouched &= poisoned
         for kind, mask in ("unwritten", wrong & untouched), ("wrong", wrong & ~untouched):
             if count := int(np.count_nonzero(mask)):
                 misses = self._misses.setdefault(kind, _Misses())

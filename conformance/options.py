@@ -54,6 +54,7 @@ COMMON = {
     "alpha": Option(number, 1.0),
     "beta": Option(number, 0.0),
     "data": Option(one_of(PATTERNS), "typical"),
+    "dy": Option(one_of(("typical", "subnormal", "small"))),  # by default it goes with the data
 }
 
 # What each operation's cases vary. The pairs of layouts are (in, out).

@@ -12,7 +12,6 @@ from conformance.arena import Arena
 from conformance.bench import Bench, worker_target
 from conformance.case import Case, write
 from conformance.checks import attempt, conclude
-from conformance.defects import suspects
 from conformance.defects.signature import Finding
 from conformance.judge import Tally, digest
 from conformance.numerics import Array
@@ -61,7 +60,7 @@ def check_binade(target_name: str, item: tuple[str, int]) -> _Part | NotImplemen
     number, output = case.number, arena.arrays["out"]
     size = 2 ** (number.precision - 1)
     poison = np.broadcast_to(np.array(number.poison, number.bits).view(number.dtype), case.shape)
-    tally, hasher = Tally(case, suspects(case, target.name)), xxhash.xxh3_64()
+    tally, hasher = Tally(case, target.name), xxhash.xxh3_64()
     x = np.empty(case.shape, number.dtype)  # a copy that the target cannot change
     findings: list[Finding] = []
     for start in range(item[1] * size, (item[1] + 1) * size, case.cost):

@@ -17,8 +17,6 @@ from cudnn_ctypes._work import Work
 
 WORTH_TIMING = 2**18  # elements; below this a launch costs more than either kernel
 EXACT_MODES = ("relu", "clipped_relu")
-# The 16-bit forward passes in which the legacy call misses the suite's bound.
-_LEGACY_MISSES = {"float16": ("elu", "swish"), "bfloat16": ("elu", "sigmoid", "swish")}
 
 
 def activation(
@@ -131,7 +129,8 @@ def _job(inputs: Sequence[View], dtype: DType, mode: str, coef: Any, nan: str) -
         # bind may use the graph only where our formulas meet the suite's bound. Where the legacy
         # call misses that bound, it is a candidate only if the graph API has no engine.
         if bound and engine is None and has_graph and (dtype.itemsize == 2 or mode in EXACT_MODES):
-            legacy_is_right = backward or mode not in _LEGACY_MISSES.get(dtype.name, ())
+            misses = ("elu", "sigmoid") if dtype.name == "bfloat16" else ("elu",)
+            legacy_is_right = mode != "swish" and (backward or mode not in misses)
             if is_large or not legacy_is_right:
                 yield from graph(native=False, timed=is_large)
             yield legacy(last_resort=not legacy_is_right)

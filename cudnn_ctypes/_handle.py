@@ -10,7 +10,7 @@ from cudnn_ctypes._arguments import choice, real
 from cudnn_ctypes._calls import LegacyCall, Tensor
 from cudnn_ctypes._descriptors import ActivationDescriptor, PoolingDescriptor, TensorDescriptor
 from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError, StatusError, UnsupportedError
-from cudnn_ctypes._hazards import pooling_overflows
+from cudnn_ctypes._hazards import pooling_overflows, softmax_garbles
 from cudnn_ctypes._interop import READERS, Operand, decode
 from cudnn_ctypes._modes import SOFTMAX_ALGORITHMS, SOFTMAX_MODES
 from cudnn_ctypes._operands import check_alike, check_output, ordered
@@ -258,10 +258,12 @@ def _softmax_settings(algorithm: str, mode: str, tensors: Tensors) -> tuple[int,
     _check_same("shape", tensors)
     views, dtypes = zip(*(descriptor._read() for descriptor, _ in tensors.values()), strict=True)
     if dtypes[0].kind == "i":
-        raise ArgumentTypeError("softmax needs a float dtype: on int8, cuDNN returns zeros")
-    if len({view.steps for view in views}) > 1:
+        raise ArgumentTypeError(
+            "softmax needs a float dtype: in int8, every probability rounds to 0 or 1"
+        )
+    if softmax_garbles(views, mode):
         raise UnsupportedError(
-            "cuDNN's softmax is wrong where its tensors differ in strides: "
+            "cuDNN's softmax is wrong where its tensors differ in strides, and in 5-D NHWC: "
             "use softmax or softmax_backward, which take any layouts"
         )
     return choice("algorithm", algorithm, SOFTMAX_ALGORITHMS), choice("mode", mode, SOFTMAX_MODES)

@@ -1,8 +1,10 @@
 """Calls that cuDNN accepts and then gets wrong, or dies on. docs/defects.md has the evidence."""
 
 import math
+from collections.abc import Sequence
 
 from cudnn_ctypes._arguments import INT_MAX, Ints
+from cudnn_ctypes._views import View
 
 WIDE_WINDOW = 32  # from this width on, a group of threads shares each window
 WIDEST_GROUP = 256
@@ -16,3 +18,10 @@ def pooling_overflows(window: Ints, *shapes: Ints) -> bool:
     threads = min(window[-1], WIDEST_GROUP) if window[-1] >= WIDE_WINDOW else 1
     # A plane is rounded up to whole blocks, so keep one block clear of the limit.
     return any((math.prod(shape[2:]) + 1024) * threads > INT_MAX for shape in shapes)
+
+
+def softmax_garbles(views: Sequence[View], mode: str) -> bool:
+    """Whether the tensors differ in strides, or are 5-D with their channels innermost."""
+    first = views[0]
+    is_5d_nhwc = len(first.shape) == 5 and first.strides[1] == 1 and max(first.shape[2:]) > 1
+    return len({view.steps for view in views}) > 1 or (mode == "channel" and is_5d_nhwc)

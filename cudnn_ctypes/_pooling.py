@@ -6,7 +6,7 @@ from typing import Any
 from cudnn_ctypes._arguments import NAN_OPTIONS, DType, choice
 from cudnn_ctypes._descriptors import Windows
 from cudnn_ctypes._dispatch import Job, Operation, dispatch, same_shape
-from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError
+from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from cudnn_ctypes._graph.resample import GraphPooling
 from cudnn_ctypes._modes import POOLING_MODES
 from cudnn_ctypes._pooling_work import Pooling
@@ -105,11 +105,13 @@ def _job(
             common["views"] = tuple(view.select((0, 1, None, 2)) for view in common["views"])
             common["windows"] = Windows(*((n, *v) for n, v in zip((1, 1, 0), windows, strict=True)))
         timed = bound and x.size >= WORTH_TIMING
-        if engine != "graph":
-            yield Pooling(**common)
         if engine == "graph":
+            if backward and max(x.shape[2:]) == 1:  # NCHW is then NHWC too
+                raise UnsupportedError("the graph API's pooling gradient fails on a 1x1 plane")
             yield from GraphPooling.variants(timed, common)
-        elif engine is None and timed:
+            return
+        yield Pooling(**common)
+        if engine is None and timed and dtype.kind != "i" and max(x.shape[2:]) > 1:
             yield from (w for w in GraphPooling.variants(timed, common) if w.rivals_legacy())
 
     return Job(x.shape if backward else pooled, x.order, works)

@@ -111,7 +111,7 @@ def simplified(views: Sequence[View]) -> tuple[View, ...]:
         n, column = views[-1].shape[axis], tuple(view.strides[axis] for view in views)
         if columns and columns[-1] == tuple(step * n for step in column):
             shape[-1], columns[-1] = shape[-1] * n, column
-        elif n > 1:
+        elif n != 1:
             shape.append(n)
             columns.append(column)
     if not shape:

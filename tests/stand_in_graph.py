@@ -48,7 +48,7 @@ def remembering_init(self, kind, _init=Descriptor.__init__, **attributes):
 class Executable:
     built = 0
 
-    def __init__(self, operations, handle, nth):
+    def __init__(self, operations, handle, nth, avoided):
         self.operations, self.workspace, self.lock = operations, 64, threading.Lock()
         for operation in operations:
             if "pw_descriptor" in operation._attributes and _node_name(operation) not in _NODES:

@@ -64,7 +64,7 @@ def test_lanes_that_differ_by_one_bit_are_caught():
 
     result = catalog.run("example/tanh-lanes", target_with(other_path_for_vectors))
     assert result.status == "fail"
-    assert result.message.startswith("example: ") and "16 lanes" in result.message
+    assert result.message.startswith("unrepeatable: ") and "16 lanes" in result.message
 
 
 def test_miopen_has_ten_modes_in_both_directions_blended_and_offset():

@@ -27,6 +27,12 @@ class Evidence(NamedTuple):
     box: Box
     estimate: Estimate  # before blending
     actual: Array
+    old: Array
+    target: str
+
+    def redone(self, **inputs: Array) -> Estimate:
+        """The estimate that other inputs would give."""
+        return self.case.operation.estimate(self.case, {**self.inputs, **inputs}, self.box)
 
     def exact(self, name: str) -> Array:
         """The same box of an input that has the output's shape."""
@@ -48,7 +54,7 @@ class Defect:
     applies: Callable[[Case], bool]
     model: Callable[[Evidence], Estimate] | None = None
     symptoms: Collection[str] = ()
-    seen_on: tuple[str, ...] = ("9.19.0",)
+    seen_on: tuple[str, ...] = ("9.14.0", "9.19.0")
 
     def explains(self, finding: Finding) -> bool:
         return str(finding).startswith(tuple(self.symptoms))

@@ -1,5 +1,292 @@
-"""The one table of known defects."""
+"""The one table of known defects. docs/defects.md has the evidence for each."""
 
+import math
+from collections.abc import Callable
+
+from conformance.case import Case
+from conformance.defects import models
 from conformance.defects.signature import Defect
 
-TABLE: list[Defect] = []
+# The array functions keep their users from some defects, so those must not show through them.
+RAW = ("cudnn",)
+LEGACY = ("cudnn", "cudnn-arrays", "cudnn-bind")
+GRAPH = ("cudnn-graph",)
+BOTH = (*LEGACY, *GRAPH)
+FORWARD, BACKWARD, EITHER = (False,), (True,), (False, True)
+MAXIMA, AVERAGES = "max max_plain", "average_include_padding average_exclude_padding"
+SOFTMAXES = "accurate fast log"
+GARBLED = ("wrong", "unwritten", "stray-write", "unrepeatable")
+_PACKED = {"nchw", "offset"}
+NHWC = "in=nhwc/out=nhwc"
+
+
+def when(
+    modes: str, directions: tuple[bool, ...], also: Callable[[Case], object] = lambda case: True
+) -> Callable[[Case], bool]:
+    names = frozenset(modes.split())
+    return lambda case: case.mode in names and case.backward in directions and bool(also(case))
+
+
+def _is_16_bit(case: Case) -> bool:
+    return case.number.dtype.itemsize == 2
+
+
+def _threads(case: Case) -> int:
+    """The threads that cuDNN asks for on one plane, where windows are wide."""
+    shapes = case.operation.shapes(case)
+    plane = shapes["y" if case.backward and case.mode == "max_plain" else "out"][2:]
+    width: int = case["window"][-1]
+    return math.prod(plane) * min(width, 256) if width >= 32 else 0
+
+
+def _overflows(case: Case) -> bool:
+    return _threads(case) > 2**31 - 256
+
+
+TABLE = [
+    Defect(
+        "pool-unwritten",
+        "Pooling with a wide window on a large plane leaves output unwritten, and reports success.",
+        "pool/max/forward/float32/1x1x1x9000000/window=1x1025/stride=1x1",
+        RAW,
+        when(f"{MAXIMA} {AVERAGES}", EITHER, _overflows),
+        symptoms=["unwritten"],
+    ),
+    Defect(
+        "pool-kills-process",
+        "Where that plane times the threads per window is a multiple of 2^32, the process dies.",
+        "pool/max/forward/float32/1x1x4096x4096/window=1x513/stride=1x1/padding=0x256",
+        RAW,
+        when(
+            f"{MAXIMA} {AVERAGES}", EITHER, lambda c: _overflows(c) and -_threads(c) % 2**32 < 256
+        ),
+        symptoms=["crash: killed by SIGFPE"],
+    ),
+    Defect(
+        "pool-gradient-dropped",
+        "On such a plane, plain max pooling's gradient leaves windows out, and reports success.",
+        "pool/max_plain/backward/float32/1x1x32x320001/window=3x255/stride=1x1/padding=1x127",
+        RAW,
+        when("max_plain", BACKWARD, _overflows),
+        symptoms=["wrong", "unwritten"],
+    ),
+    Defect(
+        "pool-grid-limit",
+        "Pooling refuses some shapes with over 65,535 images, and its gradient as many channels.",
+        "pool/average_include_padding/backward/float32/65536x1x1x40/window=1x33/stride=1x7",
+        RAW,
+        when(f"{MAXIMA} {AVERAGES}", EITHER, lambda c: max(c.shape[: 1 + c.backward]) > 65535),
+        symptoms=[
+            f"refused: cudnnPooling{direction} returned CUDNN_STATUS_{status}"
+            for direction in ("Forward", "Backward")
+            for status in ("NOT_SUPPORTED", "EXECUTION_FAILED_CUDART")
+        ],
+    ),
+    Defect(
+        "activation-size-limit",
+        "An activation fails at its launch just under the limit of 2^31 elements.",
+        "activation/relu/forward/float16/1x1x1x2147483647/inplace",
+        RAW,
+        lambda case: case.operation.name == "activation" and case.cost > 2**31 - 2**20,
+        symptoms=["refused: cudnnActivationForward returned CUDNN_STATUS_EXECUTION_FAILED_CUDART"],
+    ),
+    Defect(
+        "softmax-mixed-layouts",
+        "Softmax gives wrong values, silently, where its output's strides are not its input's.",
+        "softmax/accurate/forward/float32/2x5x3x7/axis=instance/out=nhwc",
+        RAW,
+        when(SOFTMAXES, EITHER, lambda c: c["in"] != c["out"] and {c["in"], c["out"]} != _PACKED),
+        symptoms=GARBLED,
+    ),
+    Defect(
+        "softmax-5d-unwritten",
+        "Softmax over the channels of a 5-D NHWC tensor can leave most of its output unwritten.",
+        f"softmax/accurate/forward/float64/2x5x2x3x4/{NHWC}",
+        RAW,
+        when(
+            SOFTMAXES,
+            EITHER,
+            lambda case: (
+                len(case.shape) == 5 and case["axis"] != "instance" and case["in"] != "nchw"
+            ),
+        ),
+        symptoms=["unwritten"],
+    ),
+    Defect(
+        "softmax-rounds-twice",
+        "In 16 bits, softmax rounds its exponentials before it divides them: up to 1.5 ULP.",
+        "softmax/accurate/forward/float16/2x129x1x3",
+        LEGACY,
+        when("accurate fast", FORWARD, _is_16_bit),
+        models.rounds_twice,
+    ),
+    Defect(
+        "log-softmax-cancels",
+        "Log softmax has an absolute error that grows with the row's maximum.",
+        "softmax/log/forward/float32/4x6x5x7/data=shifted",
+        LEGACY,
+        when("log", FORWARD),
+        models.log_softmax_cancels,
+    ),
+    Defect(
+        "max-of-minus-infinity",
+        "The maximum of a window of -inf is the type's lowest finite value.",
+        "pool/max/forward/float32/1x1x2x2/window=2x2/data=minus_inf",
+        BOTH,
+        when(MAXIMA, FORWARD),
+        models.lowest_for_minus_infinity,
+    ),
+    Defect(
+        "max-gradient-lost",
+        "In NHWC, a window whose maximum is -inf or the lowest float passes on no gradient.",
+        f"pool/max/backward/float32/2x8x9x11/window=3x3/stride=2x2/padding=1x1/{NHWC}/data=lowest",
+        LEGACY,
+        when(MAXIMA, BACKWARD, lambda case: "nhwc" in (case["in"], case["out"])),
+        models.gradient_lost,
+    ),
+    Defect(
+        "max-gradient-16-bit-sum",
+        "Plain max pooling's gradient adds in 16 bits; the deterministic one adds in float32.",
+        "pool/max_plain/backward/float16/1x2x700/window=257/stride=5/padding=100",
+        RAW,
+        when("max_plain", BACKWARD, _is_16_bit),
+        models.short_accumulator,
+    ),
+    Defect(
+        "average-overflows",
+        "An average is infinite or NaN where the sum of its window overflows.",
+        "pool/average_include_padding/forward/float32/1x1x2x2/window=2x2/data=huge",
+        BOTH,
+        when(AVERAGES, FORWARD),
+        models.sum_overflows,
+    ),
+    Defect(
+        "elu-cancels",
+        "ELU loses all relative accuracy just below 0; its absolute error stays near 1e-7.",
+        "activation/elu/forward/float32/1x1x1x64/data=small",
+        BOTH,
+        when("elu", FORWARD),
+        models.elu_cancels,
+    ),
+    Defect(
+        "elu-gradient-sign",
+        "ELU's gradient goes by the sign of y, so it is wrong for an alpha that is not positive.",
+        "activation/elu/backward/float32/1x1x1x64/coef=-0.5",
+        RAW,
+        when("elu", BACKWARD, lambda case: case["coef"][0] <= 0),
+        models.elu_goes_by_y,
+    ),
+    Defect(
+        "early-zero",
+        "Sigmoid and swish are 0 below -88.72 (in float64, -709.78), where the result is not.",
+        "activation/sigmoid/forward/float32/1x1x1x256/data=tails",
+        BOTH,
+        when("sigmoid swish", EITHER),
+        models.early_zero,
+    ),
+    Defect(
+        "swish-nan",
+        "Swish is NaN at -inf, and its gradient at both infinities.",
+        "activation/swish/forward/float32/1x1x1x1/data=minus_inf",
+        BOTH,
+        when("swish", EITHER),
+        models.nan_at_infinity,
+    ),
+    Defect(
+        "swish-gradient-cancels",
+        "Swish's gradient loses accuracy as x grows, and from 2^24 on in float32 it is 0, not 1.",
+        "activation/swish/backward/float32/1x1x1x64/data=wide",
+        BOTH,
+        when("swish", BACKWARD),
+        models.swish_gradient_cancels,
+    ),
+    Defect(
+        "graph-tanh",
+        "The graph API's tanh is the hardware's approximation: over 100 ULP in float32.",
+        "activation/tanh/forward/float32/1x1x1x64",
+        GRAPH,
+        when("tanh", EITHER, lambda case: case.dtype == "float32"),
+        models.approximate_tanh,
+        symptoms=["example"],
+    ),
+    Defect(
+        "graph-exp",
+        "The graph API's exp, also within sigmoid and swish, is off by about |x| ULP in float32.",
+        "activation/exp/forward/float32/1x1x1x64/data=tails",
+        GRAPH,
+        when("exp sigmoid swish softplus", EITHER, lambda case: case.dtype == "float32"),
+        models.fast_exp,
+    ),
+    Defect(
+        "graph-softplus",
+        "The graph API's softplus loses its left tail: the absolute error stays near 1e-7.",
+        "activation/softplus/forward/float32/1x1x1x64/data=tails",
+        GRAPH,
+        when("softplus", FORWARD),
+        models.softplus_cancels,
+    ),
+    Defect(
+        "graph-softplus-gradient",
+        "The gradient of the graph API's softplus is 0 below -88.72, like its sigmoid.",
+        "activation/softplus/backward/bfloat16/1x1x1x256/data=tails",
+        GRAPH,
+        when("softplus", BACKWARD),
+        models.early_zero,
+    ),
+    Defect(
+        "graph-gelu",
+        "The graph API's GELU and its gradient lose their left tail, and are 0 below -5.6.",
+        "activation/gelu/forward/float32/1x1x1x256/data=tails",
+        GRAPH,
+        when("gelu", EITHER),
+        models.gelu_cancels,
+    ),
+    Defect(
+        "graph-gelu-nan",
+        "The graph API's GELU is NaN at -inf, and its gradient at both infinities.",
+        "activation/gelu/forward/float32/1x1x1x1/data=minus_inf",
+        GRAPH,
+        when("gelu", EITHER),
+        models.nan_at_infinity,
+    ),
+    Defect(
+        "graph-kinks",
+        "At clipped ReLU's ceiling and ELU's 0, the graph API's gradient is 0 and alpha, not 1.",
+        "activation/clipped_relu/backward/float32/1x1x1x64/data=ties",
+        GRAPH,
+        when("clipped_relu elu", BACKWARD),
+        models.other_side_of_the_kink,
+    ),
+    Defect(
+        "graph-pool-overrun",
+        "The first engine for 2-D NHWC pooling takes bfloat16 for float32, and overruns memory.",
+        f"pool/max/forward/bfloat16/1x8x4x4/window=2x2/unguarded/{NHWC}",
+        GRAPH,
+        when(f"{MAXIMA} {AVERAGES}", FORWARD, lambda c: c["unguarded"] and c.dtype == "bfloat16"),
+        symptoms=GARBLED,
+    ),
+    Defect(
+        "graph-pool-wide-window",
+        "That engine makes an illegal memory access for a window 257 wide.",
+        f"pool/max/forward/float16/1x2x1x700/window=1x257/stride=1x5/padding=0x100/unguarded/{NHWC}",
+        GRAPH,
+        when(f"{MAXIMA} {AVERAGES}", FORWARD, lambda c: c["unguarded"] and max(c["window"]) > 255),
+        symptoms=["crash: sticky CUDA error 700"],
+    ),
+    Defect(
+        "graph-pool-nan-option",
+        "NHWC max pooling disregards its NaN option: one engine keeps NaN, and the other drops it.",
+        f"pool/max/forward/float32/1x8x4x4x4/window=2x2x2/unguarded/{NHWC}/data=nan",
+        GRAPH,
+        when(MAXIMA, FORWARD, lambda case: case["unguarded"]),
+        models.other_nan_option,
+    ),
+    Defect(
+        "graph-pool-gradient-crash",
+        "The gradient of NHWC max pooling, given x and y but no index tensor, kills the process.",
+        f"pool/max/backward/float16/2x8x7x7/window=3x3/stride=2x2/padding=1x1/unguarded/{NHWC}",
+        GRAPH,
+        when(MAXIMA, BACKWARD, lambda case: case["unguarded"]),
+        symptoms=["crash: killed by SIGSEGV"],
+    ),
+]

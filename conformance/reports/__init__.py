@@ -20,6 +20,8 @@ def repeat_command(run: Run, result: Result) -> str:
         words += ["--device", str(device)]
     if library := run.environment.get("library"):
         words += ["--library", str(library)]
+    if run.strict and result.status == "known":
+        words.append("--strict")
     return shlex.join(["cudnn-conformance", *words])
 
 

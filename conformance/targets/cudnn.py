@@ -19,9 +19,14 @@ from conformance.operations.activation.cases import LEGACY_MODES
 from conformance.targets.base import Target, call
 from cudnn_ctypes import _cuda, raw
 from cudnn_ctypes._arguments import INT_MAX, scalar_type
+from cudnn_ctypes._descriptors import Windows
+from cudnn_ctypes._graph.resample import GraphPooling
+from cudnn_ctypes._interop import READERS, decode
+from cudnn_ctypes._launch import launcher, thread_lease
 from cudnn_ctypes._memory import Memory
 from cudnn_ctypes._modes import SOFTMAX_ALGORITHMS, SOFTMAX_MODES
 from cudnn_ctypes._views import View
+from cudnn_ctypes._work import plan
 
 KEPT_BYTES = 2**25  # of GPU memory, reused from case to case
 
@@ -65,11 +70,38 @@ class ArrayTarget(Target):
             extra["engine"] = "graph"
             if case.operation.name == "softmax" or case.number.is_integer:
                 raise NotImplementedError("the graph API has no softmax, and no int8 here")
+            if case.options.get("unguarded"):
+                return _pool_unguarded(case, list(map(on_device, arena.arrays.values())))
+            if case.operation.name == "pool" and case.backward and max(case.shape[2:]) == 1:
+                raise NotImplementedError("the graph API's pooling gradient fails on a 1x1 plane")
         if case.operation.name == "activation" and case.dtype == "float64":
             negative_elu = case.backward and case.mode == "elu" and case["coef"][0] <= 0
             if extra or negative_elu or case.mode not in LEGACY_MODES:
                 raise NotImplementedError("the graph API has no float64 pointwise engine")
-        call(_BOUND if self.name == "cudnn-bind" else cudnn, case, arena.arrays, on_device, **extra)
+        module = _BOUND if self.name == "cudnn-bind" else cudnn
+        return call(module, case, arena.arrays, on_device, **extra)
+
+
+def _pool_unguarded(case: Case, arrays: list[cudnn.DeviceArray]) -> None:
+    """Pool with the engine that cuDNN's heuristics offer first, as a program of one's own would."""
+    if len(case.shape) == 3 or not case["in"] == case["out"] == "nhwc":
+        raise NotImplementedError("unguarded is for 2-D and 3-D pooling in NHWC")
+    operands = [decode("", READERS[type(array)](array), i) for i, array in enumerate(arrays)]
+    work = GraphPooling(
+        views=tuple(operand.view for operand in operands),
+        dtype=case.number.dtype,
+        alpha=case["alpha"],
+        beta=case["beta"],
+        mode=case.mode.removesuffix("_plain"),
+        windows=Windows(case["window"], case["stride"], case["padding"]),
+        nan=case["nan"],
+        channels_last=True,
+        avoided=(),
+    )
+    try:
+        launcher(plan(work), operands, 0, thread_lease(operands[0].device))()
+    except cudnn.UnsupportedError as reason:
+        raise NotImplementedError(str(reason)) from None
 
 
 def _bind_and_run(function: Any, *args: Any, **kwargs: Any) -> None:

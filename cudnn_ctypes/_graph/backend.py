@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from cudnn_ctypes import _cuda, raw
-from cudnn_ctypes._arguments import DATA_TYPES, DType
+from cudnn_ctypes._arguments import DATA_TYPES, DType, Ints
 from cudnn_ctypes._calls import WORKSPACE
 from cudnn_ctypes._errors import StatusError, UnsupportedError
 from cudnn_ctypes._handle import Handle
@@ -97,9 +97,14 @@ class Tensor(NamedTuple):
 
 
 class Executable:
-    """An execution plan for the graph of `operations`, from the heuristics' nth configuration."""
+    """An execution plan for the graph of `operations`, from the heuristics' nth configuration.
 
-    def __init__(self, operations: list[Descriptor], handle: Handle, nth: int) -> None:
+    Configurations of the `avoided` engines do not count.
+    """
+
+    def __init__(
+        self, operations: list[Descriptor], handle: Handle, nth: int, avoided: Ints
+    ) -> None:
         graph = Descriptor("OPERATIONGRAPH", handle=handle, ops=operations)
         configs: list[Descriptor] = []
         self._heuristics = []
@@ -107,7 +112,8 @@ class Executable:
             if len(configs) <= nth:
                 self._heuristics.append(Descriptor("ENGINEHEUR", operation_graph=graph, mode=mode))
                 blanks = [Descriptor("ENGINECFG") for _ in range(MOST_CONFIGS)]
-                configs += blanks[: len(self._heuristics[-1].get("results", blanks))]
+                found = blanks[: len(self._heuristics[-1].get("results", blanks))]
+                configs += [config for config in found if _engine(config) not in avoided]
         if len(configs) <= nth:
             raise UnsupportedError("the graph API has no engine for these tensors")
         self.plan = Descriptor("EXECUTION_PLAN", handle=handle, engine_config=configs[nth])
@@ -115,19 +121,29 @@ class Executable:
         self.lock = threading.Lock()  # a plan keeps its kernel's arguments in itself
 
 
-def executable(build: Callable[..., list[Descriptor]], *key: Hashable, nth: int) -> Executable:
+def _engine(config: Descriptor) -> int:
+    engine = Descriptor("ENGINE")
+    config.get("engine", [engine])
+    return int(engine.get("global_index", [0])[0])
+
+
+def executable(
+    build: Callable[..., list[Descriptor]], *key: Hashable, nth: int, avoided: Ints = ()
+) -> Executable:
     """Return the plan for the graph `build(*key)` on the current device. Building one is slow."""
-    result = _cached(build, key, nth, _cuda.device().ordinal)
+    result = _cached(build, key, nth, avoided, _cuda.device().ordinal)
     if isinstance(result, str):
         raise UnsupportedError(result)
     return result
 
 
 @functools.lru_cache(CACHED_PLANS)
-def _cached(build: Any, key: tuple[Hashable, ...], nth: int, device: int) -> Executable | str:
+def _cached(
+    build: Any, key: tuple[Hashable, ...], nth: int, avoided: Ints, device: int
+) -> Executable | str:
     try:
         with _cuda.outside_capture():
-            return Executable(build(*key), thread_lease(device).handle, nth)
+            return Executable(build(*key), thread_lease(device).handle, nth, avoided)
     except UnsupportedError as error:
         return str(error)
     except StatusError as error:

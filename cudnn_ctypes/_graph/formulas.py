@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from cudnn_ctypes._graph.nodes import Node, node, where
 
 _E = 2.7182817459106445  # e as a float
+_LOW = 2.0**-24
 _TANH_SERIES = (-1 / 3, 2 / 15, -17 / 315, 62 / 2835, -1382 / 155925, 21844 / 6081075, -1.4558e-3)
 # Phi(-a) exp(a^2 / 2) / t as a polynomial in 1 - t, where t = 1 / (1 + 0.3 a): least-squares fits
 # on a = 0 to 15, with relative errors of 1.3e-5 and 5e-9.
@@ -65,7 +66,7 @@ def _forward(mode: str, coef: Sequence[float], nan: str, x: Node, fine: bool) ->
         case "sigmoid":
             return _sigmoid(x, fine)
         case "swish":
-            gate = _sigmoid(x * coef[0], fine)
+            gate = _sigmoid(x, fine, coef[0])
             return where(gate > 0.0, x * gate, gate)  # infinity times a gate of 0 is 0
         case "tanh":
             return _tanh(x, fine)
@@ -145,8 +146,12 @@ def _exp(x: Node, fine: bool) -> Node:
     return node("POW", x * 0.0 + _E, x) * (x * (1 - math.log(_E)) + 1.0)
 
 
-def _sigmoid(x: Node, fine: bool) -> Node:
-    small = _exp(abs(x) * -1.0, fine)  # never overflows, so the left tail does not end early
+def _sigmoid(x: Node, fine: bool, slope: float = 1.0) -> Node:
+    """The sigmoid of slope * x, whose left tail does not end where exp(-x) overflows."""
+    if not fine:
+        return _LOW / (node("EXP", x * -slope + math.log(_LOW)) + _LOW)
+    x *= slope
+    small = _exp(abs(x) * -1.0, fine)
     return where(x < 0.0, small, 1.0) / (small + 1.0)
 
 

@@ -34,6 +34,9 @@ class Node:
     def __truediv__(self, other: Value) -> "Node":
         return node("DIV", self, other)
 
+    def __rtruediv__(self, other: float) -> "Node":
+        return node("DIV", other, self)
+
     def __lt__(self, other: float) -> "Node":
         return node("CMP_LT", self, other)
 

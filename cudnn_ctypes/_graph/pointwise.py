@@ -19,7 +19,7 @@ from cudnn_ctypes._work import Work
 # all small arrays share one plan.
 TILE = 2**16
 # (row width, configuration) for packed data seen as (1, rows, width), the default first.
-SHAPINGS = ((1024, 1), (128, 0), (1024, 0))
+SHAPINGS = ((128, 0), (1024, 1))
 OUTPUT = FIRST_SCALAR - 1
 
 

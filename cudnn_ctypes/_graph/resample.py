@@ -4,6 +4,7 @@ Packed NHWC has engines of its own. Packed NCHW has one that runs the legacy ker
 everything else is staged to that.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -22,13 +23,18 @@ MODES = {
     "average_include_padding": raw.CUDNN_RESAMPLE_AVGPOOL_INCLUDE_PADDING,
     "average_exclude_padding": raw.CUDNN_RESAMPLE_AVGPOOL_EXCLUDE_PADDING,
 }
-TIMED_CONFIGS = 3
+TIMED_CONFIGS = 2
+LARGEST_WINDOW = 128  # elements; beyond this, NHWC is staged
+# The heuristics' first choice in 2-D NHWC. It writes out of bounds for bfloat16 and for wide
+# windows, and it is slower than the next one.
+UNSAFE_FORWARD_ENGINE = 3
 
 
 @dataclass(frozen=True, kw_only=True)
 class GraphPooling(Pooling):
     nth: int = 0
     channels_last: bool = False
+    avoided: Ints = (UNSAFE_FORWARD_ENGINE,)
 
     @classmethod
     def variants(cls, timed: bool, common: Any) -> Iterator[Self]:
@@ -41,17 +47,18 @@ class GraphPooling(Pooling):
         yield work
 
     def _suits_own_engines(self) -> bool:
-        # They would count ceil mode's overhang as padding, and their gradient of a maximum needs
-        # an index tensor: without one, cuDNN crashes.
-        counts_overhang = self.mode == "average_include_padding" and any(
-            after > before
-            for after, before in zip(self._after(), self.windows.padding, strict=True)
-        )
+        """Whether the NHWC engine that is left after `avoided` gets this pooling right."""
+        if self.mode == "max":  # it drops NaN, and its gradient crashes without an index tensor
+            is_right = self.nan == "ignore"
+        else:  # it would count ceil mode's overhang as padding
+            is_right = (
+                self.mode == "average_exclude_padding" or self._after() == self.windows.padding
+            )
         return (
-            self.x.order[-1] == 1
+            is_right
+            and self.x.order[-1] == 1
             and (self.alpha, self.beta) == (1, 0)
-            and not counts_overhang
-            and not (self.backward and self.mode == "max")
+            and math.prod(self.windows.window) <= LARGEST_WINDOW
         )
 
     def rivals_legacy(self) -> bool:
@@ -83,7 +90,8 @@ class GraphPooling(Pooling):
         }
         tensors = tuple(Tensor.of(view, self.dtype) for view in views.values())
         settings = self.mode, self.windows, self._after(), self.nan, self.alpha, self.beta
-        plan = executable(_operations, tensors, *settings, nth=self.nth)
+        avoided = () if self.backward else self.avoided
+        plan = executable(_operations, tensors, *settings, nth=self.nth, avoided=avoided)
         yield GraphCall(plan, views, self.dtype, {})
 
 

@@ -11,7 +11,7 @@ from conformance.case import Arrays, Box, Case, Operation, Option, boxes, random
 from conformance.numerics import Array, Estimate, Ints
 from conformance.operations.activation import cases, reference
 
-BOX = 2**14  # elements; the reference's temporaries then stay in the CPU's cache
+BOX = 2**15  # elements; the reference's temporaries then stay in the CPU's cache
 
 
 class Activation(Operation):
@@ -38,7 +38,9 @@ class Activation(Operation):
         for box in self.boxes(case):
             exact = reference.function(case.mode, x[box].astype(np.float64), coef, portable)
             y[box] = case.number.rounded(exact)
-        dy = case.draw("dy", case.shape, "nan" if case["data"] == "nan" else "typical")
+        dy = case.draw(
+            "dy", case.shape, case["dy"] or ("nan" if case["data"] == "nan" else "typical")
+        )
         return {"dy": dy, "x": x, "y": y}
 
     def arguments(self, case: Case, arrays: Arrays) -> tuple[Arrays, tuple[Any, ...], Any]:

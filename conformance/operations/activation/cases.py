@@ -46,6 +46,8 @@ def default(operation: Operation) -> Iterator[Case]:
             yield from (base.but((2, 4, 16, 33), data=data) for data in _DATA)
             yield base.but((2, 4, 16, 33), nan="ignore", data="special")
             yield from (base.but(alpha=alpha, beta=beta) for alpha, beta in BLENDS)
+            if backward:
+                yield base.but(dy="subnormal")
             if index == 0:
                 yield from _placements(base)
     for mode in INTEGER_MODES:

@@ -24,6 +24,7 @@ class Pooling(Operation):
         "stride": Option(options.sizes),
         "padding": Option(options.sizes),
         "ceil": options.FLAG,
+        "unguarded": options.FLAG,  # cudnn-graph then takes cuDNN's first engine, safe or not
         "nan": options.NAN,
         **options.COMMON,
     }
@@ -72,7 +73,7 @@ class Pooling(Operation):
         for box in self._boxes(case, y.shape, case["stride"]):
             region = reference.Region(case, box)
             y[box] = case.number.rounded(region.value(x[region.inputs].astype(np.float64)))
-        pattern = "positive" if case["data"] == "positive" else "typical"
+        pattern = case["dy"] or ("positive" if case["data"] == "positive" else "typical")
         return {"dy": case.draw("dy", y.shape, pattern), "x": x, "y": y}
 
     def arguments(self, case: Case, arrays: Arrays) -> tuple[Arrays, tuple[Any, ...], Any]:

@@ -126,6 +126,8 @@ def _variants(base: Case) -> Iterator[Case]:
     is_max = base.mode.startswith("max")
     for case in base, _nhwc(base):
         yield case
+        if base.backward:
+            yield case.but(dy="subnormal")
         if base.number.is_integer:
             yield from (case.but(data=data) for data in INTEGER_PATTERNS[1:])
         elif base.backward and not is_max:  # this gradient does not depend on x

@@ -56,7 +56,7 @@ class Softmax(Operation):
                 total = total.cumsum(axis).take([-1], axis)
             exact = shifted - portable.log(total) if case.mode == "log" else terms / total
             y[box] = case.number.rounded(exact)
-        pattern = "positive" if case["data"] == "positive" else "typical"
+        pattern = case["dy"] or ("positive" if case["data"] == "positive" else "typical")
         return {"dy": case.draw("dy", case.shape, pattern), "y": y}
 
     def arguments(self, case: Case, arrays: Arrays) -> tuple[Arrays, tuple[Any, ...], Any]:

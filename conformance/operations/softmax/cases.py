@@ -40,4 +40,6 @@ def default(operation: Operation) -> Iterator[Case]:
         for source, result in MIXED_LAYOUTS[2:] + VIEW_LAYOUTS:
             yield base.but(in_=source, out=result)
         yield from (base.but(axis=axis) for axis in (0, 2, 3))
+        if backward:
+            yield base.but(dy="subnormal")
     yield Case(operation, "accurate", False, "int8", (8, 2, 1, 1), {"alpha": 100.0, "data": "ties"})

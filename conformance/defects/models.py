@@ -1,0 +1,144 @@
+"""What each numerical defect makes of a result. A model changes only the elements it affects."""
+
+import math
+
+import numpy as np
+
+from conformance.defects.signature import Evidence
+from conformance.numerics import Array, Estimate
+from conformance.operations.softmax import axes
+
+APPROXIMATE_TANH = 2.0**-16  # relative, as measured; PTX promises only 2^-11
+FAST_LOG = 2.0**-21  # absolute, as CUDA documents for __logf near 1
+
+
+def _instead(found: Evidence, where: Array, value: Array | float) -> Estimate:
+    return found.estimate._replace(value=np.where(where, value, found.estimate.value))
+
+
+def _wider(found: Evidence, more: Array) -> Estimate:
+    error = found.estimate.error
+    return found.estimate._replace(error=np.fmax(more, 0) + (0 if error is None else error))
+
+
+def _argument(found: Evidence) -> Array:
+    """What the sigmoid or the exponential is taken of."""
+    coef = found.case["coef"] if found.case.mode == "swish" else (1,)
+    return found.exact("x") * found.case.held(coef[0])
+
+
+def _dy(found: Evidence) -> Array:
+    return found.exact("dy") if found.case.backward else np.ones(1)
+
+
+def early_zero(found: Evidence) -> Estimate:
+    """1 / (1 + exp(-x)) is 0 once exp overflows; the graph API's division gives up at 2^126."""
+    is_fast = found.target == "cudnn-graph" and found.case.mode == "swish"
+    limit = math.log(found.case.number.working.largest / (4 if is_fast else 1))
+    return _instead(found, _argument(found) < 1e-5 - limit, 0.0)
+
+
+def nan_at_infinity(found: Evidence) -> Estimate:
+    return _instead(found, abs(_argument(found)) > found.case.number.working.largest, np.nan)
+
+
+def elu_cancels(found: Evidence) -> Estimate:
+    """exp(x) - 1 keeps the absolute error of an exp near 1, which is 2 ULP."""
+    error = 4 * found.case.number.working.unit * abs(found.case["coef"][0])
+    return _wider(found, np.where(found.exact("x") < 0, error, 0))
+
+
+def elu_goes_by_y(found: Evidence) -> Estimate:
+    return _instead(found, found.exact("y") >= 0, found.exact("dy"))
+
+
+def swish_gradient_cancels(found: Evidence) -> Estimate:
+    """b y + s (1 - b y) subtracts two terms of the size of b x."""
+    return _wider(found, 4 * found.case.number.working.unit * _argument(found) * abs(_dy(found)))
+
+
+def lowest_for_minus_infinity(found: Evidence) -> Estimate:
+    return _instead(found, found.estimate.value == -np.inf, -found.case.number.largest)
+
+
+def gradient_lost(found: Evidence) -> Estimate:
+    lowest = -found.case.number.working.largest
+    return _instead(found, found.exact("x") <= lowest, 0.0)
+
+
+def sum_overflows(found: Evidence) -> Estimate:
+    x = found.inputs["x"].astype(found.case.number.exact)
+    sizes = found.redone(x=np.where(np.isfinite(x), abs(x), 0)).value
+    can_overflow = sizes * math.prod(found.case["window"]) > found.case.number.working.largest
+    actual = found.actual.astype(sizes.dtype)
+    return _instead(found, can_overflow & ~np.isfinite(actual), actual)
+
+
+def short_accumulator(found: Evidence) -> Estimate:
+    """Each contribution, and the old output, is rounded to 16 bits and added in 16 bits."""
+    case, dy = found.case, found.inputs["dy"]
+    size, terms = found.redone(dy=abs(dy)).value, found.redone(dy=np.ones_like(dy)).value
+    if case["beta"] and case["alpha"]:
+        size = size + abs(found.old.astype(size.dtype) * case["beta"] / case["alpha"])
+    underflow = case.number.tiny / abs(case["alpha"] or 1)
+    return _wider(found, (terms + 1) * (case.number.unit * size + underflow))
+
+
+def rounds_twice(found: Evidence) -> Estimate:
+    """The exponentials wait in the 16-bit output while their sum is formed."""
+    case, number, x = found.case, found.case.number, found.exact("x")
+    shift = 0 if case.mode == "fast" else x.max(axes(case), keepdims=True)
+    terms = np.exp(x - shift)
+    scale = abs(case["alpha"]) or 1
+    error = number.ulp(terms) / 2 / terms.sum(axes(case), keepdims=True)
+    error = np.maximum(
+        error, (number.unit * found.estimate.value * scale + number.tiny / 2) / scale
+    )
+    return _wider(found._replace(estimate=_instead(found, terms > number.largest, np.inf)), error)
+
+
+def log_softmax_cancels(found: Evidence) -> Estimate:
+    """x - (max + log(sum)) rounds the logarithm at the size of the maximum."""
+    top = abs(found.exact("x").max(axes(found.case), keepdims=True))
+    return _wider(found, found.case.number.working.unit * top)
+
+
+def approximate_tanh(found: Evidence) -> Estimate:
+    y = np.tanh(found.exact("x"))
+    return _wider(
+        found, APPROXIMATE_TANH * abs(2 * y * y * _dy(found) if found.case.backward else y)
+    )
+
+
+def fast_exp(found: Evidence) -> Estimate:
+    """CUDA documents 2 + 1.173 |x| ULP for __expf."""
+    argument = _argument(found)
+    size = abs(argument) if found.case.mode == "exp" else np.maximum(-argument, 0)
+    relative = (2 + 1.173 * size) * 2 * found.case.number.working.unit
+    return _wider(found, relative * abs(found.estimate.value))
+
+
+def softplus_cancels(found: Evidence) -> Estimate:
+    return _wider(found, np.full_like(found.estimate.value, FAST_LOG))
+
+
+def gelu_cancels(found: Evidence) -> Estimate:
+    """1 + erf keeps the absolute error of an erf near -1, which is 2 ULP."""
+    x = found.exact("x")
+    factor = abs(_dy(found)) if found.case.backward else abs(x)
+    return _wider(found, np.where(x < 0, 2 * found.case.number.working.unit * factor, 0))
+
+
+def other_side_of_the_kink(found: Evidence) -> Estimate:
+    x, coef = found.exact("x"), found.case.held(found.case["coef"][0])
+    if found.case.mode == "elu":
+        return _wider(
+            found._replace(estimate=_instead(found, x == 0, coef * found.exact("dy"))),
+            (x == 0) * found.case.number.working.unit * abs(coef * found.exact("dy")),
+        )
+    return _instead(found, x == coef, 0.0)
+
+
+def other_nan_option(found: Evidence) -> Estimate:
+    other = found.case.but(nan="ignore" if found.case["nan"] == "propagate" else "propagate")
+    return other.operation.estimate(other, found.inputs, found.box)._replace(free=None)

@@ -1,0 +1,116 @@
+"""Which launches a call makes, on which stream and in which order, as the stand-in logs them."""
+
+import numpy as np
+import pytest
+import stand_in_graph
+from numpy.testing import assert_allclose, assert_array_equal
+
+import cudnn_ctypes as cudnn
+
+X = np.linspace(-4, 4, 24, dtype=np.float32).reshape(2, 3, 4)
+LARGE = 2**18 + 77
+
+
+def logged(stand_in, call):
+    stand_in.driver.log.clear()
+    result = call()
+    return stand_in.driver.log[:], result
+
+
+class WithInterface:
+    def __init__(self, array, **changes):
+        self.array = array
+        self.__cuda_array_interface__ = array.__cuda_array_interface__ | changes
+
+
+class WithDLPack:
+    def __init__(self, array):
+        self.__dlpack_array = array
+
+    def __dlpack__(self, **options):
+        return self.__dlpack_array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.__dlpack_array.__dlpack_device__()
+
+
+def test_a_call_runs_on_its_arrays_stream_and_device(stand_in):
+    cudnn.Handle(0)
+    x = cudnn.to_device(X, device=1, stream=7)
+    log, y = logged(stand_in, lambda: cudnn.activation(x, "relu"))
+    assert (log, y.device) == ([("activation", 7)], 1)
+    assert y.__cuda_array_interface__["stream"] == 7
+    assert stand_in.driver.cuCtxGetDevice()[1] == 0  # the thread's device is as it was
+    with pytest.raises(ValueError, match="out is on device 0, but x is on 1"):
+        cudnn.activation(x, "relu", out=cudnn.to_device(X))
+
+
+def test_other_streams_are_ordered_before_and_after(stand_in):
+    x, out = cudnn.to_device(X, stream=5), cudnn.to_device(X, stream=7)
+    for _ in range(2):  # the second call comes from the cache
+        log, _ = logged(stand_in, lambda: cudnn.softmax(x, out=out))
+        assert log == [("order", 5, 7), ("softmax", 7), ("order", 7, 5)]
+    log, _ = logged(stand_in, lambda: cudnn.softmax(out, out=out, stream=9))
+    assert log == [("order", 7, 9), ("softmax", 9), ("order", 9, 7)]
+
+
+@pytest.mark.parametrize("wrap", [WithInterface, WithDLPack])
+def test_an_unknown_librarys_memory_is_not_left_in_use(stand_in, wrap):
+    x, out = wrap(cudnn.to_device(X, stream=5)), cudnn.to_device(X, stream=7)
+    for call in lambda: cudnn.activation(x, "relu", out=out), cudnn.bind(cudnn.softmax, x, out=out):
+        log, _ = logged(stand_in, call)
+        launch = next(i for i, entry in enumerate(log) if entry[0] in ("activation", "softmax"))
+        assert log[0][:2] == ("order", 5)
+        assert log[launch - 1][::2] == ("order", 7)
+        assert log[-1] == ("synchronize", 7)
+
+
+def test_read_only_and_self_overlapping_outputs_are_refused(stand_in):
+    x, out = cudnn.to_device(X), cudnn.to_device(X)
+    with pytest.raises(ValueError, match="out is read-only"):
+        cudnn.activation(x, "relu", out=WithInterface(out, data=(out.pointer, True)))
+    with pytest.raises(ValueError, match="out overlaps itself"):
+        cudnn.activation(x, "relu", out=WithInterface(out, strides=(0, 16, 4)))
+    with pytest.raises(ValueError, match="x is not aligned"):
+        cudnn.activation(WithInterface(out[:1], data=(out.pointer + 1, False)), "relu")
+
+
+def test_bind_touches_nothing_and_its_step_only_launches(stand_in):
+    host = np.linspace(-4, 4, LARGE).astype(np.float16)
+    x = cudnn.to_device(host)
+    step = cudnn.bind(cudnn.activation, x, "relu", out=x, alpha=2)
+    assert_array_equal(x.numpy(), host)
+    assert len(stand_in.driver.allocations) == 1
+    log, result = logged(stand_in, step)
+    assert result is x
+    assert {entry[0] for entry in log} <= {"activation", "graph", "free"}
+    assert_array_equal(x.numpy(), 2 * host.clip(0))
+
+
+@pytest.mark.parametrize(
+    ("mode", "dtype", "cheaper", "expected"),
+    [
+        ("tanh", "float16", "graph", "graph"),
+        ("tanh", "float16", "activation", "activation"),
+        ("relu", "float32", "graph", "graph"),
+        ("tanh", "float32", "graph", "activation"),  # the graph's would miss the bound
+        ("elu", "float16", "activation", "graph"),  # the legacy call's would
+    ],
+)
+def test_bind_takes_the_fastest_engine_that_meets_the_bound(
+    stand_in, mode, dtype, cheaper, expected
+):
+    stand_in.driver.prices = {"graph": 100, "activation": 100, cheaper: 1}
+    step = cudnn.bind(cudnn.activation, cudnn.to_device(np.ones(LARGE, dtype)), mode)
+    assert logged(stand_in, step)[0][0][0] == expected
+
+
+def test_one_shot_calls_share_their_plans_and_build_none_needlessly(stand_in):
+    before = stand_in_graph.Executable.built
+    cudnn.activation(cudnn.to_device(np.ones(LARGE, "float16")), "tanh")
+    assert stand_in_graph.Executable.built == before
+    for size, slope in (1, 0.1), (1000, 0.2), (2**16, 3), (2**16 + 5, 0.1):
+        host = np.linspace(-4, 4, size, dtype=np.float32)
+        y = cudnn.activation(cudnn.to_device(host), "leaky_relu", coef=slope)
+        assert_allclose(y.numpy(), np.where(host > 0, host, slope * host))
+    assert stand_in_graph.Executable.built == before + 1
