@@ -119,6 +119,8 @@ def devices(option: str | None) -> list[int | None]:
 
 def _variables(setup: Setup) -> dict[str, str]:
     variables = {_library.OVERRIDE: str(setup.library)} if setup.library else {}
+    if setup.target in targets.CUDNN_TARGETS:  # they use one stream, and start three times sooner
+        variables["CUDA_DEVICE_MAX_CONNECTIONS"] = "1"
     if setup.device is not None:  # this way it holds for any target's own CUDA code too
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         own = visible.split(",")[setup.device] if visible else str(setup.device)

@@ -62,16 +62,17 @@ class Tally:
         if poisoned.any() and not number.is_integer:
             # Even where NaN is right or anything goes, the output must have been written.
             error[poisoned & (bits == old.view(number.bits)) & (not case["inplace"])] = np.inf
-        worst = np.unravel_index(error.argmax(), error.shape)
-        if error[worst] > self.error or not self.judged:
-            self.error = float(error[worst])
+        largest = float(error.max())
+        if largest > self.error or not self.judged:
+            self.error, worst = largest, np.unravel_index(error.argmax(), error.shape)
             self.bound = float(np.broadcast_to(bound, error.shape)[worst])
             if case.operation.name == "activation":
                 self.worst_input = float(inputs["x"][box][worst])
         free = 0 if expected.free is None else np.broadcast_to(expected.free, error.shape).sum()
         self.judged += error.size - int(free)
-        self.correctly_rounded += int(np.count_nonzero(error <= 0.5) - free)
-        if isinstance(bound, float) and error[worst] <= bound:
+        rounded = error.size if largest <= 0.5 else np.count_nonzero(error <= 0.5)
+        self.correctly_rounded += int(rounded - free)
+        if isinstance(bound, float) and largest <= bound:
             return
         wrong = (error > bound) | np.isinf(error)
         if not wrong.any():

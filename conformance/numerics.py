@@ -148,11 +148,17 @@ def measure(actual: Array, estimate: Estimate, number: Format) -> tuple[Array, A
     bound: Array | float = 0.5 + estimate.ulps
     if estimate.error is None and not estimate.ulps:
         value, bound = number.rounded(value).astype(value.dtype), 0.0
-    spacing = number.ulp(value)
+    # Neighbours in a sweep mostly share a binade, and then one spacing serves them all.
+    ends = np.array([value.min(), value.max()])
+    spacing = number.ulp(ends)
+    if spacing[0] == spacing[1] and np.sign(ends[0]) == np.sign(ends[1]):
+        spacing = spacing[0]
+    else:
+        spacing = number.ulp(value)
     error = actual.astype(value.dtype)
     error -= value
     np.abs(error, out=error)
-    error /= spacing
+    error *= 1 / spacing  # exact, as the spacing is a power of 2
     if estimate.error is not None:
         allowed = _finite(estimate.error)
         # The last rounding happens at the size of the computed value, which may be the larger.

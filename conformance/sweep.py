@@ -17,9 +17,10 @@ from conformance.judge import Tally, digest
 from conformance.numerics import Array
 from conformance.results import Binade, Result, Sweep
 from conformance.runner import CASE_SECONDS
+from conformance.targets import CUDNN_TARGETS
 from conformance.workers import Crash
 
-CHUNK = 2**21  # values in one call of the target
+CHUNK = 2**20  # values in one call of the target
 BINADES_A_BATCH = {"float16": 64, "bfloat16": 512, "float32": 4}
 
 
@@ -61,7 +62,9 @@ def check_binade(target_name: str, item: tuple[str, int]) -> _Part | NotImplemen
     size = 2 ** (number.precision - 1)
     poison = np.broadcast_to(np.array(number.poison, number.bits).view(number.dtype), case.shape)
     tally, hasher = Tally(case, target.name), xxhash.xxh3_64()
-    x = np.empty(case.shape, number.dtype)  # a copy that the target cannot change
+    # cuDNN works on a copy on the GPU. Any other target could change the input that is judged.
+    is_safe = target.name in CUDNN_TARGETS
+    x = arena.arrays["x"] if is_safe else np.empty(case.shape, number.dtype)
     findings: list[Finding] = []
     for start in range(item[1] * size, (item[1] + 1) * size, case.cost):
         np.add(ramp, start, out=x.view(number.bits))
@@ -71,7 +74,8 @@ def check_binade(target_name: str, item: tuple[str, int]) -> _Part | NotImplemen
         ):  # an input that looks like poison may pass through
             old = poison.copy()
             old.flat[number.poison - start] = 0
-        arena.arrays["x"][...] = x
+        if not is_safe:
+            arena.arrays["x"][...] = x
         try:
             findings = attempt(target, case, arena, outputs_only=True)
         except NotImplementedError as reason:

@@ -13,9 +13,8 @@ from cudnn_ctypes._graph import formulas
 from cudnn_ctypes._graph.pointwise import GraphPointwise
 from cudnn_ctypes._modes import LEGACY_ACTIVATIONS, coefficients
 from cudnn_ctypes._views import View, simplified
-from cudnn_ctypes._work import Work
+from cudnn_ctypes._work import LAUNCH_BOUND, Work
 
-WORTH_TIMING = 2**18  # elements; below this a launch costs more than either kernel
 EXACT_MODES = ("relu", "clipped_relu")
 
 
@@ -122,7 +121,7 @@ def _job(inputs: Sequence[View], dtype: DType, mode: str, coef: Any, nan: str) -
             result = formulas.build(mode, values, nan, backward, dtype.itemsize == 4, native)
             yield from GraphPointwise.variants(result, bound, timed, common)
 
-        is_large = bound and inputs[0].size >= WORTH_TIMING
+        is_large = bound and inputs[0].size >= LAUNCH_BOUND
         if engine == "graph" or (engine is None and not has_legacy):
             yield from graph(native=engine == "graph", timed=is_large)
             return

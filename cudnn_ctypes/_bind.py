@@ -13,6 +13,7 @@ from cudnn_ctypes._interop import READERS, Fingerprint, Source
 from cudnn_ctypes._launch import Lease, launcher
 from cudnn_ctypes._operands import chosen_stream
 from cudnn_ctypes._timing import fastest
+from cudnn_ctypes._work import LAUNCH_BOUND
 
 _SETTLED = Source(byte_strides=False)
 _OPERATIONS: dict[Callable[..., Any], Any] = {
@@ -57,14 +58,14 @@ def bind(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Callable
         if has_immutable:
             _cuda.synchronize(0)  # from here on they are ready, and need no more ordering
 
-    def launch_for(fingerprints: tuple[Fingerprint, ...], *watch: Any) -> Callable[[], Any]:
+    def launch_for(fingerprints: tuple[Fingerprint, ...], *extras: Any) -> Callable[[], Any]:
         items = checked(request, fingerprints)
         handle = chosen_stream(items)[0] if stream is None else _cuda.stream_handle(stream)
         settled = [
             item._replace(stream=handle, source=_SETTLED) if item.source.immutable else item
             for item in items
         ]
-        return launcher(plan, settled, handle, lease, arrays[-1], *watch)
+        return launcher(plan, settled, handle, lease, arrays[-1], *extras)
 
     recent = functools.lru_cache(8)(launch_for)
 
@@ -76,7 +77,9 @@ def bind(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Callable
     result = step
     if len(watched) <= 1 and all(source.orders_memory for source in sources):
         # One question tells whether any array's stream has changed, so none need be read again.
-        result = launch_for(read(), watched[0](ordinal) if watched else None, step)
+        watch = watched[0](ordinal) if watched else None
+        with _cuda.outside_capture():
+            result = launch_for(read(), watch, step, max(v.size for v in views) < LAUNCH_BOUND)
     if has_immutable:
         weakref.finalize(result, _release, device, arrays).atexit = False
     return result

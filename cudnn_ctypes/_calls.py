@@ -32,30 +32,42 @@ class Tensor(NamedTuple):
     offset: int  # in elements
 
 
-class LegacyCall(NamedTuple):
+# ctypes passes what from_param returns as it is, and converts anything else on every call.
+_as_pointer = ctypes.c_void_p.from_param
+
+
+class LegacyCall:
     """`function(handle, *settings, alpha, *inputs, beta, output)`, the form they all have."""
 
-    function: str
-    settings: tuple[Resource | int, ...]
-    tensors: tuple[Tensor, ...]
-    dtype: DType
-    alpha: float = 1.0
-    beta: float = 0.0
-    workspace: int = 0
+    workspace = 0
+
+    def __init__(
+        self,
+        function: str,
+        settings: Sequence[Resource | int],
+        tensors: Sequence[Tensor],
+        dtype: DType,
+        alpha: float,
+        beta: float,
+    ) -> None:
+        self.function, self._kept = function, (settings, tensors)
+        self._arguments: list[Any] = [None, *map(_converted, settings)]
+        self._places = []  # of the addresses among the arguments, with their buffers and offsets
+        for index, (descriptor, buffer, offset) in enumerate(tensors):
+            if index in (0, len(tensors) - 1):
+                self._arguments.append(ctypes.byref(scalar_type(dtype)(beta if index else alpha)))
+            self._arguments += _converted(descriptor), None
+            self._places.append((len(self._arguments) - 1, buffer, offset * dtype.itemsize))
 
     def prepare(self, handle: Resource, addresses: Sequence[int]) -> Callable[[], int]:
-        scalar = scalar_type(self.dtype)
-        arguments = [_converted(item) for item in (handle, *self.settings)]
-        arguments.append(ctypes.byref(scalar(self.alpha)))
-        for descriptor, buffer, offset in self.tensors:
-            address = addresses[buffer] + offset * self.dtype.itemsize
-            arguments += _converted(descriptor), ctypes.c_void_p.from_param(address)
-        arguments.insert(-2, ctypes.byref(scalar(self.beta)))
+        arguments = self._arguments.copy()
+        arguments[0] = _converted(handle)
+        for place, buffer, offset in self._places:
+            arguments[place] = _as_pointer(addresses[buffer] + offset)
         return functools.partial(raw.undeclared(self.function), *arguments)
 
 
 def _converted(item: Resource | int) -> Any:
-    # ctypes passes what from_param returns as it is, and converts anything else on every call.
     if isinstance(item, Resource):
-        return ctypes.c_void_p.from_param(item.pointer.value)
+        return _as_pointer(item.pointer.value)
     return ctypes.c_int.from_param(item)

@@ -14,6 +14,7 @@ from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError, DeviceError, 
 LEGACY_STREAM = 1  # CU_STREAM_LEGACY, which DLPack and the CUDA array interface also write for 0
 
 _devices: dict[int, "Device"] = {}
+_ALREADY = contextlib.nullcontext()
 forked = False
 
 
@@ -78,16 +79,18 @@ class Device:
         self.ordinal = ordinal
         self.context = call("cuDevicePrimaryCtxRetain", call("cuDeviceGet", ordinal))
 
-    @contextlib.contextmanager
-    def active(self) -> Iterator[None]:
+    def active(self) -> contextlib.AbstractContextManager[None]:
         """Make this the thread's device for a while."""
         before = call("cuCtxGetCurrent")
-        if before != self.context:
-            call("cuCtxSetCurrent", self.context)
+        return _ALREADY if before == self.context else self._switched(before)
+
+    @contextlib.contextmanager
+    def _switched(self, before: Any) -> Iterator[None]:
+        call("cuCtxSetCurrent", self.context)
         try:
             yield
         finally:
-            if int(before) and before != self.context:
+            if int(before):
                 call("cuCtxSetCurrent", before)
 
 
@@ -158,6 +161,16 @@ def outside_capture() -> Iterator[None]:
         yield
     finally:
         call("cuThreadExchangeStreamCaptureMode", before)
+
+
+@contextlib.contextmanager
+def private_stream() -> Iterator[int]:
+    """A stream that waits for no other."""
+    stream = int(call("cuStreamCreate", driver().CUstream_flags.CU_STREAM_NON_BLOCKING))
+    try:
+        yield stream
+    finally:
+        call("cuStreamDestroy", stream)
 
 
 def order(first: int, then: int) -> None:

@@ -11,10 +11,10 @@ from cudnn_ctypes import _cuda
 from cudnn_ctypes._arguments import DType, Ints, real
 from cudnn_ctypes._device_array import DeviceArray
 from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError, UnsupportedError
-from cudnn_ctypes._interop import READERS, Fingerprint, Operand, decode
+from cudnn_ctypes._interop import ALIGNMENT, READERS, Fingerprint, Operand, decode
 from cudnn_ctypes._launch import launcher, thread_lease
 from cudnn_ctypes._memory import Memory
-from cudnn_ctypes._operands import check_alike, check_output, chosen_stream
+from cudnn_ctypes._operands import check_alike, check_overlaps, check_writable, chosen_stream
 from cudnn_ctypes._views import View
 from cudnn_ctypes._work import Plan, Work, plan
 
@@ -69,13 +69,7 @@ def dispatch(request: Request, arrays: tuple[Any, ...], stream: Any) -> Any:
     except TypeError:
         return dispatch(hashable(request), arrays, stream)
     if launch is None:
-        operands = checked(request, key[2:])  # type: ignore[arg-type]
-        launch = launcher(
-            _first_plan(request, *layout(operands)),
-            operands,
-            chosen_stream(operands)[0] if stream is None else _cuda.stream_handle(stream),
-            thread_lease(operands[0].device),
-        )
+        launch = _new_launch(request, key[1], key[2:])  # type: ignore[arg-type]
         if len(_thread.launches) >= CACHED_LAUNCHES:
             _thread.launches.clear()
         _thread.launches[tuple(key)] = launch
@@ -94,14 +88,18 @@ def hashable(request: Request) -> Request:
     return result
 
 
-def checked(request: Request, fingerprints: Sequence[Fingerprint]) -> list[Operand]:
+def checked(
+    request: Request, fingerprints: Sequence[Fingerprint], overlaps: bool = True
+) -> list[Operand]:
     """Decode the inputs, and the output if it is there, and check them against each other."""
     operation: Operation = request[0]
     named = zip(operation.names, fingerprints, strict=False)
     operands = {name: decode(name, item, index) for index, (name, item) in enumerate(named)}
     check_alike(operands)
     if "out" in operands:
-        check_output(operands, operation.in_place)
+        check_writable("out", operands["out"])
+        if overlaps:
+            check_overlaps(operands, operation.in_place)
     return list(operands.values())
 
 
@@ -122,29 +120,57 @@ def works(request: Request, views: tuple[View, ...], dtype: DType, bound: bool) 
     return job.works(engine, bound, views=views, dtype=dtype, alpha=alpha, beta=beta)
 
 
+class _Template(NamedTuple):
+    """A checked and planned call, but for its addresses."""
+
+    plan: Plan
+    operands: list[Operand]
+    extents: list[tuple[int, ...]]  # each operand's lowest and highest byte, from its base
+    stream: int
+
+
 @functools.lru_cache(CACHED_PLANS)
-def _first_plan(request: Request, views: tuple[View, ...], dtype: DType, device: int) -> Plan:
+def _template(request: Request, fingerprints: tuple[Fingerprint, ...]) -> _Template:
+    operands = checked(request, fingerprints, overlaps=False)
+    views, dtype, device = layout(operands)
     with _cuda.device(device).active():
-        return next(plans(works(request, views, dtype, bound=False)))
+        first = next(plans(works(request, views, dtype, bound=False)))
+    extents = [tuple(bound * dtype.itemsize for bound in view.bounds) for view in views]
+    return _Template(first, operands, extents, chosen_stream(operands)[0])
+
+
+def _new_launch(
+    request: Request, stream: int | None, fingerprints: Sequence[Fingerprint]
+) -> Callable[[], object]:
+    template = _template(request, tuple([(f[0] % ALIGNMENT, *f[1:]) for f in fingerprints]))
+    bases = [fingerprint[0] - fingerprint[0] % ALIGNMENT for fingerprint in fingerprints]
+    operands = [Operand(base, *o[1:]) for base, o in zip(bases, template.operands, strict=True)]
+    start, stop = bases[-1] + template.extents[-1][0], bases[-1] + template.extents[-1][1]
+    for base, (low, high) in zip(bases[:-1], template.extents, strict=False):
+        if base + low < stop and start < base + high:
+            check_overlaps(dict(zip(request[0].names, operands, strict=True)), request[0].in_place)
+            break
+    stream = template.stream if stream is None else stream
+    return launcher(template.plan, operands, stream, thread_lease(operands[0].device))
 
 
 def plans(ways: Iterator[Work]) -> Iterator[Plan]:
     """Plan each way for which cuDNN has an engine, or say why there is none."""
-    found, reason = False, None
+    found, reason = False, ""
     for work in ways:
         if not (work.last_resort and found):
             try:
                 yield plan(work)
                 found = True
             except UnsupportedError as error:
-                reason = error
-    if reason and not found:
-        raise reason
+                reason = str(error)
+    if not found:
+        raise UnsupportedError(reason)
 
 
 def new_output(request: Request, inputs: Sequence[Any], stream: Any) -> DeviceArray:
     """Allocate a request's result, on the stream that will compute it."""
-    fingerprints = tuple([READERS[type(array)](array) for array in inputs])
+    fingerprints = tuple([(0, *READERS[type(array)](array)[1:]) for array in inputs])
     view, dtype, device, handle, index = _output_layout(request, fingerprints)
     if stream is not None:
         handle = _cuda.stream_handle(stream)

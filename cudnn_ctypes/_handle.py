@@ -13,7 +13,7 @@ from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError, StatusError, 
 from cudnn_ctypes._hazards import pooling_overflows, softmax_garbles
 from cudnn_ctypes._interop import READERS, Operand, decode
 from cudnn_ctypes._modes import SOFTMAX_ALGORITHMS, SOFTMAX_MODES
-from cudnn_ctypes._operands import check_alike, check_output, ordered
+from cudnn_ctypes._operands import check_alike, check_overlaps, check_writable, ordered
 from cudnn_ctypes._resource import Resource
 
 Tensors = dict[str, tuple[TensorDescriptor, Any]]
@@ -183,7 +183,8 @@ class Handle(Resource):
     ) -> None:
         operands = {name: _operand(name, *tensor) for name, tensor in tensors.items()}
         check_alike(operands)
-        check_output(operands, in_place)
+        check_writable(*list(operands.items())[-1])
+        check_overlaps(operands, in_place)
         name, first = next(iter(operands.items()))
         if first.device != self.device:
             raise ArgumentError(f"{name} is on device {first.device}, the handle on {self.device}")

@@ -10,10 +10,14 @@ from cudnn_ctypes._handle import Handle
 from cudnn_ctypes._interop import Operand
 from cudnn_ctypes._memory import Memory
 from cudnn_ctypes._operands import needs_ordering, ordered
+from cudnn_ctypes._replay import recorded
 from cudnn_ctypes._work import Plan
+
+Prepared = list[tuple[str, Callable[[], int | None]]]  # functions' names, and their launches
 
 # Destroying a handle waits for the whole device and breaks graph captures, so they are reused.
 _idle: dict[int, list[Handle]] = defaultdict(list)
+_all: list[Handle] = []  # or the collector would close a handle before its lease gives it back
 
 
 class Lease:
@@ -25,6 +29,7 @@ class Lease:
             self.handle = self._pool.pop()
         except IndexError:
             self.handle = Handle(device)
+            _all.append(self.handle)
 
     def __del__(self) -> None:
         if hasattr(self, "handle"):
@@ -51,38 +56,46 @@ def launcher(
     result: object = None,
     current_stream: Callable[[], int] | None = None,
     otherwise: Callable[[], object] = lambda: None,
+    record: bool = False,
 ) -> Callable[[], object]:
     """Return a function that runs `plan` on `stream`, and returns `result`.
 
     When `current_stream` no longer gives what it gives now, it calls `otherwise` instead.
+    With `record`, the launches are replayed from a CUDA graph where that is possible.
     """
     handle, device = lease.handle, lease.handle._device
-    workspace = -(-max((call.workspace for call in plan.calls), default=0) // 256) * 256
+    workspace = -(-max([call.workspace for call in plan.calls], default=0) // 256) * 256
     expected = current_stream() if current_stream else None
     bases = [operand.base for operand in operands]
-    is_simple = not (workspace or plan.scratch or needs_ordering(operands, stream))
-    prepared: dict[int, list[tuple[str, Callable[[], int]]]] = {}
+    prepared: dict[int, Prepared] = {}
 
-    def prepare(scratch: int) -> list[tuple[str, Callable[[], int]]]:
+    def prepare(scratch: int) -> Prepared:
         if scratch not in prepared:  # the pool mostly hands out the same address again
             prepared.clear()
             addresses = [*bases, scratch, scratch + workspace]
             prepared[scratch] = [(c.function, c.prepare(handle, addresses)) for c in plan.calls]
         return prepared[scratch]
 
+    def launch(on: int) -> None:
+        lease.handle.stream = on
+        scratch = Memory(workspace + plan.scratch, device, on)
+        for function, call in prepare(scratch.address):
+            raw.check(function, call() or 0)
+
     def general() -> object:
         if current_stream and current_stream() != expected:
             return otherwise()
         with device.active(), ordered(operands, stream):
-            lease.handle.stream = stream
-            scratch = Memory(workspace + plan.scratch, device, stream)
-            for function, call in prepare(scratch.address):
-                raw.check(function, call())
+            launch(stream)
         return result
 
-    if not is_simple:
+    if workspace or plan.scratch or needs_ordering(operands, stream):
         return general
     calls, current_context = prepare(0), _cuda.driver().cuCtxGetCurrent
+    if record and calls:
+        with device.active():
+            calls = [("", recorded(launch, stream, keep=plan))]
+            handle.stream = stream
 
     def quick() -> object:
         if (

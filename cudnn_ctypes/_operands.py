@@ -23,13 +23,16 @@ def check_alike(operands: Mapping[str, Operand]) -> None:
             )
 
 
-def check_output(operands: Mapping[str, Operand], in_place: Collection[str]) -> None:
-    """Check the last operand, which may be the very same memory as the inputs in `in_place`."""
-    *inputs, (out_name, out) = operands.items()
+def check_writable(name: str, out: Operand) -> None:
     if out.readonly:
-        raise ArgumentError(f"{out_name} is read-only (as JAX arrays and autograd's tensors are)")
+        raise ArgumentError(f"{name} is read-only (as JAX arrays and autograd's tensors are)")
     if out.view.overlaps_itself:
-        raise ArgumentError(f"{out_name} overlaps itself: its strides are {out.view.strides}")
+        raise ArgumentError(f"{name} overlaps itself: its strides are {out.view.strides}")
+
+
+def check_overlaps(operands: Mapping[str, Operand], in_place: Collection[str]) -> None:
+    """The last operand may be the very same memory as an input in `in_place`, or else apart."""
+    *inputs, (out_name, out) = operands.items()
     for name, operand in inputs:
         same = operand.pointer == out.pointer and operand.view.steps == out.view.steps
         if not (same and name in in_place) and _overlap(operand, out):

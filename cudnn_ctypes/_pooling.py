@@ -11,9 +11,7 @@ from cudnn_ctypes._graph.resample import GraphPooling
 from cudnn_ctypes._modes import POOLING_MODES
 from cudnn_ctypes._pooling_work import Pooling
 from cudnn_ctypes._views import View
-from cudnn_ctypes._work import Work
-
-WORTH_TIMING = 2**18  # input elements
+from cudnn_ctypes._work import LAUNCH_BOUND, Work
 
 
 def pool(
@@ -104,7 +102,7 @@ def _job(
         if len(x.shape) == 3:  # cuDNN has no 1-D pooling
             common["views"] = tuple(view.select((0, 1, None, 2)) for view in common["views"])
             common["windows"] = Windows(*((n, *v) for n, v in zip((1, 1, 0), windows, strict=True)))
-        timed = bound and x.size >= WORTH_TIMING
+        timed = bound and x.size >= LAUNCH_BOUND
         if engine == "graph":
             if backward and max(x.shape[2:]) == 1:  # NCHW is then NHWC too
                 raise UnsupportedError("the graph API's pooling gradient fails on a 1x1 plane")

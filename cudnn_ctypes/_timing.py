@@ -18,13 +18,9 @@ def fastest(plans: Sequence[Plan], operands: Sequence[Operand], lease: Lease) ->
     """Time the plans on scratch copies of the operands' layouts, on a stream of their own."""
     if len(plans) == 1:
         return plans[0]
-    stream = int(_cuda.call("cuStreamCreate", _cuda.driver().CUstream_flags.CU_STREAM_NON_BLOCKING))
-    try:
+    with _cuda.private_stream() as stream:
         times = _times(plans, operands, lease, stream)
-    finally:
         lease.handle.stream = 0
-        _cuda.synchronize(stream)
-        _cuda.call("cuStreamDestroy", stream)
     return plans[times.index(min(times))]
 
 

@@ -105,6 +105,8 @@ class View(NamedTuple):
 
 def simplified(views: Sequence[View]) -> tuple[View, ...]:
     """Describe views of one shape with the fewest axes, in the memory order of the last."""
+    if len(views[-1].shape) == 1:
+        return tuple(views)
     shape: list[int] = []
     columns: list[Ints] = []
     for axis in views[-1].order:

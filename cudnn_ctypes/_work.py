@@ -4,6 +4,7 @@ One mechanism serves every operation: work that is too large is divided, and ten
 that cuDNN cannot take are staged through packed copies.
 """
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from cudnn_ctypes._views import View, simplified
 
 MAX_SPAN = 2**30  # elements under one descriptor; kernels fail some way short of 2^31
 MAX_STAGED = 2**26  # elements in one staged copy, where the work can be divided
+LAUNCH_BOUND = 2**18  # below this many elements, a launch costs more than its kernel
 
 
 class Plan(NamedTuple):
@@ -82,12 +84,14 @@ class Work(ABC):
     def legacy_call(
         self, function: str, settings: tuple[Resource | int, ...], views: Iterable[View]
     ) -> LegacyCall:
-        tensors = []
-        for view in views:
-            padded = view.select([*[None] * (4 - len(view.shape)), *range(len(view.shape))])
-            descriptor = TensorDescriptor(padded.shape, self.dtype, strides=padded.tidied().strides)
-            tensors.append(Tensor(descriptor, view.buffer, view.offset))
+        tensors = [Tensor(_descriptor(*v[:2], self.dtype), v.buffer, v.offset) for v in views]
         return LegacyCall(function, settings, tuple(tensors), self.dtype, self.alpha, self.beta)
+
+
+@functools.lru_cache(256)
+def _descriptor(shape: Ints, strides: Ints, dtype: DType) -> TensorDescriptor:
+    view = View(shape, strides).select([*[None] * (4 - len(shape)), *range(len(shape))])
+    return TensorDescriptor(view.shape, dtype, strides=view.tidied().strides)
 
 
 def plan(work: Work) -> Plan:

@@ -29,7 +29,7 @@ class Driver:
     """The driver's functions that the wrapper uses. `log` records launches and their ordering."""
 
     def __init__(self):
-        self.allocations, self.log, self.prices = {}, [], {}
+        self.allocations, self.log, self.prices, self.capture = {}, [], {}, None
         self._thread, self._recorded, self._numbers = threading.local(), {}, itertools.count(1)
 
     def __getattr__(self, name):
@@ -64,7 +64,23 @@ class Driver:
         return 0, mode
 
     def cuStreamIsCapturing(self, stream):
-        return 0, 0
+        return 0, self.capture is not None
+
+    def cuStreamBeginCapture(self, stream, mode):
+        self.capture = []
+        return SUCCESS
+
+    def cuStreamEndCapture(self, stream):
+        graph, self.capture = self.capture, None
+        return 0, graph
+
+    def cuGraphInstantiate(self, graph, flags):
+        return 0, graph
+
+    def cuGraphLaunch(self, graph, stream):
+        for launch in graph:
+            launch(0 if int(stream) == 1 else int(stream))
+        return SUCCESS
 
     def cuStreamSynchronize(self, stream):
         self.log.append(("synchronize", stream))
@@ -91,7 +107,7 @@ class Driver:
     def cuStreamDestroy(self, stream):
         return SUCCESS
 
-    cuEventSynchronize = cuStreamDestroy
+    cuEventSynchronize = cuGraphDestroy = cuGraphExecDestroy = cuStreamDestroy
 
     def cuEventElapsedTime(self, start, end):
         """The cost, by `prices`, of the launches since this was last asked."""
@@ -158,6 +174,9 @@ class Kernels:
 
     def entry_point(self, name):
         def guarded(*arguments):
+            if self.driver.capture is not None and name != "cudnnSetStream":
+                self.driver.capture.append(functools.partial(self._replay, name, arguments))
+                return 0
             try:
                 with np.errstate(all="ignore"):
                     getattr(self, name)(*arguments)
@@ -172,6 +191,12 @@ class Kernels:
         function = ctypes.cast(callback, ctypes.CFUNCTYPE(ctypes.c_int))
         function.argtypes = None
         return function
+
+    def _replay(self, name, arguments, stream):
+        before, self.streams[arguments[0]] = self.streams[arguments[0]], stream
+        with np.errstate(all="ignore"):
+            getattr(self, name)(*arguments)
+        self.streams[arguments[0]] = before
 
     def cudnnCreate(self, handle):
         handle[0] = number = next(self._numbers)
@@ -250,7 +275,7 @@ def forget_devices():
     """Drop all that the wrapper has cached about GPUs."""
     _dispatch._thread.launches.clear()
     for cache in (
-        _dispatch._first_plan,
+        _dispatch._template,
         _dispatch._output_layout,
         _launch._leases.lease,
         _memory._pool,
@@ -261,6 +286,7 @@ def forget_devices():
         cache.cache_clear()
     gc.collect()  # while the driver that made them is still in place
     _launch._idle.clear()
+    _launch._all.clear()
 
 
 def install(monkeypatch):

@@ -188,7 +188,7 @@ def test_caches_are_bounded():
     for size in range(1, 1500):
         cudnn.activation(x[:size], "relu", out=x[:size])
     assert len(_dispatch._thread.launches) <= _dispatch.CACHED_LAUNCHES < 1499
-    assert _dispatch._first_plan.cache_info().currsize <= _dispatch.CACHED_PLANS
+    assert _dispatch._template.cache_info().currsize <= _dispatch.CACHED_PLANS
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.gpu
 def each_candidate(monkeypatch):
     """Runs a check once for each plan that `bind` would time, and gives the results."""
     for module in _activation, _pooling:
-        monkeypatch.setattr(module, "WORTH_TIMING", 0)
+        monkeypatch.setattr(module, "LAUNCH_BOUND", 0)
 
     def run(check):
         results, counts = [], [1]

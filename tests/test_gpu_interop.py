@@ -40,7 +40,8 @@ def test_cupy(cupy):
     x = cupy.asarray(X)
     for view in x, x.T, x[::-1, 1:, ::-2], cupy.broadcast_to(x[:1, :, :1], X.shape), x[:0]:
         y = cudnn.activation(view, "relu")
-        for back in cupy.asarray(y), cupy.from_dlpack(y):
+        # CuPy cannot take the null pointer that the interface prescribes for an empty array.
+        for back in [cupy.from_dlpack(y)] + [cupy.asarray(y) for _ in range(y.size > 0)]:
             assert back.data.ptr == y.pointer
             assert_array_equal(back.get(), view.get().clip(0))
     assert cudnn.activation(x, "relu", out=x) is x

@@ -64,3 +64,30 @@ def test_a_view_that_spans_over_2_to_the_31_elements(torch):
     torch.testing.assert_close(
         torch.from_dlpack(cudnn.softmax(x, 0)), x.softmax(0), atol=2e-3, rtol=0
     )
+
+
+@pytest.mark.parametrize("mode", ["max", "average_exclude_padding"])
+@pytest.mark.parametrize(
+    ("plane", "window"),
+    [
+        ((1, 2**26 - 2048), (1, 32)),  # just inside the guard
+        ((1, 2**23 - 2048), (1, 300)),
+        ((2, 1, 2**23), (1, 1, 127)),
+        ((2, 2**29), (2, 3)),  # narrow windows, for which the guard allows any plane
+        ((2**14, 2**14 + 9), (4, 8)),
+        ((2**13, 2**14), (1, 31)),
+        ((2**13, 2**13), (40, 1)),
+        ((2**9, 2**9, 2**9), (2, 2, 31)),
+    ],
+)
+def test_what_the_handle_lets_through_is_all_written(torch, mode, plane, window):
+    pooling = cudnn.PoolingDescriptor(mode, window, stride=1)
+    x_desc = cudnn.TensorDescriptor((1, 1, *plane), "float32")
+    y_desc = cudnn.TensorDescriptor(pooling.output_shape(x_desc), "float32")
+    x = torch.ones(x_desc.shape, device="cuda")
+    y, dx = (torch.full(d.shape, torch.nan, device="cuda") for d in (y_desc, x_desc))
+    with cudnn.Handle() as handle:
+        handle.pooling_forward(pooling, x_desc, x, y_desc, y)
+        assert y.min().item() == pytest.approx(1) == y.max().item()
+        handle.pooling_backward(pooling, y_desc, y, y_desc, y, x_desc, x, x_desc, dx)
+        assert dx.sum().item() == pytest.approx(y.numel(), rel=1e-4)

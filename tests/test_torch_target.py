@@ -28,7 +28,7 @@ CONFORMING = [
         f"activation/{mode}/{direction}/{dtype}/2x3x5x7/data={data}"
         for mode in ("tanh", "relu", "clipped_relu", "elu", "abs", "softplus", "exp")
         for direction, data in (("forward", "typical"), ("backward", "ties"))
-        for dtype in ("bfloat16", "float64")
+        for dtype in ("bfloat16" if direction == "forward" else "float32", "float64")
     ),
     "activation/sigmoid/forward/float32/2x3x5/in=reversed/out=stepped/alpha=-1.7/beta=0.6",
     "activation/swish/backward/float32/2x3x5/in=broadcast",

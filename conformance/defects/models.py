@@ -84,6 +84,32 @@ def short_accumulator(found: Evidence) -> Estimate:
     return _wider(found, (terms + 1) * (case.number.unit * size + underflow))
 
 
+def ties_in_memory_order(found: Evidence) -> Estimate:
+    """The same pooling with its spatial axes reversed, as a transposed tensor stores them."""
+    case, order = found.case, (0, 1, *range(len(found.box) - 1, 1, -1))
+    turned = case.but(
+        tuple(case.shape[axis] for axis in order),
+        **{name: case[name][::-1] for name in ("window", "stride", "padding")},
+    )
+    inputs = {name: array.transpose(order) for name, array in found.inputs.items()}
+    box = tuple(found.box[axis] for axis in order)
+    estimate = turned.operation.estimate(turned, inputs, box)
+    if case.number.dtype.itemsize == 2:
+        old = found.old.transpose(order)
+        estimate = short_accumulator(
+            Evidence(turned, inputs, box, estimate, old, old, found.target)
+        )
+    assert estimate.error is not None
+    return Estimate(estimate.value.transpose(order), estimate.error.transpose(order))
+
+
+def flushes_subnormals(found: Evidence) -> Estimate:
+    """A float32 atomic add takes subnormal terms and sums for 0."""
+    terms = found.redone(dy=np.ones_like(found.inputs["dy"])).value
+    smallest_normal = 2.0**found.case.number.least_exponent
+    return _wider(found, 2 * terms * smallest_normal / abs(found.case["alpha"] or 1))
+
+
 def rounds_twice(found: Evidence) -> Estimate:
     """The exponentials wait in the 16-bit output while their sum is formed."""
     case, number, x = found.case, found.case.number, found.exact("x")

@@ -153,6 +153,23 @@ TABLE = [
         models.short_accumulator,
     ),
     Defect(
+        "max-gradient-flushes",
+        "In float32, plain max pooling's gradient flushes subnormal values to 0.",
+        "pool/max_plain/backward/float32/1x2x4x4x4/window=2x2x2/stride=1x1x1/dy=subnormal",
+        RAW,
+        when("max_plain", BACKWARD, lambda case: case.dtype == "float32"),
+        models.flushes_subnormals,
+    ),
+    Defect(
+        "max-gradient-tie-order",
+        "Where H lies inside W in memory, plain max pooling breaks ties in memory order.",
+        "pool/max_plain/backward/float32/2x3x7x40/window=2x33/stride=1x3/padding=1x5"
+        "/in=transposed/out=transposed/data=ties",
+        RAW,
+        when("max_plain", BACKWARD, lambda case: case["out"] == "transposed"),
+        models.ties_in_memory_order,
+    ),
+    Defect(
         "average-overflows",
         "An average is infinite or NaN where the sum of its window overflows.",
         "pool/average_include_padding/forward/float32/1x1x2x2/window=2x2/data=huge",

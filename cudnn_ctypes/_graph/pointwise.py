@@ -19,7 +19,8 @@ from cudnn_ctypes._work import Work
 # all small arrays share one plan.
 TILE = 2**16
 # (row width, configuration) for packed data seen as (1, rows, width), the default first.
-SHAPINGS = ((128, 0), (1024, 1))
+# Rows as wide as the kernel's tile make each block's memory contiguous.
+SHAPINGS = ((64, 0), (64, 1))
 OUTPUT = FIRST_SCALAR - 1
 
 

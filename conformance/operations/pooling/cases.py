@@ -139,6 +139,7 @@ def _variants(base: Case) -> Iterator[Case]:
         yield from (case.but(alpha=alpha, beta=beta) for alpha, beta in BLENDS)
     for source, result in SAME_LAYOUTS[1:] + MIXED_LAYOUTS + VIEW_LAYOUTS[: len(base.shape) - 1]:
         yield base.but(in_=source, out=result)
+    yield base.but(in_="transposed", out="transposed", data="ties")
     yield base.but(in_="sliced", out="sliced", data="ties", alpha=0.3, beta=1.0)
 
 
