@@ -29,6 +29,9 @@ LAYOUTS = {
         lambda s: (s[0], *(n + 1 + (n > 1) for n in s[1:])),
         lambda a, s: a[(slice(None), *(slice(1, n + 1) for n in s[1:]))],
     ),
+    "spaced": Layout(
+        lambda s: (s[0], math.prod(s[1:]) + 8), lambda a, s: a[:, :-8].reshape(s, copy=False)
+    ),
     "stepped": Layout(lambda s: (*s, 2), lambda a, s: a[..., 0]),
     "transposed": Layout(lambda s: s[::-1], lambda a, s: a.T),
     "offset": Layout(lambda s: (math.prod(s) + 1,), lambda a, s: a[1:].reshape(s)),

@@ -31,7 +31,7 @@ def draw(chance: random.Random, operations: Sequence[str], least: int, most: int
         size, backward = log_uniform(chance, most, least), chance.random() < 0.4
         dtype = chance.choice(FLOATS if size <= SMALL else ("float16", "float32", "float32"))
         case = operation.random_case(chance, dtype, backward, size)
-        layouts = ["nchw"] * 6 + ["nhwc"] * 3 + (list(LAYOUTS)[:6] if size <= SMALL else [])
+        layouts = ["nchw"] * 6 + ["nhwc"] * 3 + (list(LAYOUTS)[:-2] if size <= SMALL else [])
         layout = chance.choice(layouts)
         other = layout if chance.random() < 0.85 else chance.choice(layouts)
         alpha, beta = chance.choice(BLENDS) if chance.random() < 0.2 else (1.0, 0.0)

@@ -58,7 +58,9 @@ COMMON = {
 }
 
 # What each operation's cases vary. The pairs of layouts are (in, out).
-SAME_LAYOUTS = [(name, name) for name in ("nhwc", "sliced", "stepped", "transposed", "offset")]
+SAME_LAYOUTS = [
+    (name, name) for name in ("nhwc", "sliced", "stepped", "transposed", "offset", "spaced")
+]
 MIXED_LAYOUTS = [("nchw", "nhwc"), ("nhwc", "nchw"), ("sliced", "nchw"), ("nchw", "stepped")]
 VIEW_LAYOUTS = [("reversed", "nchw"), ("broadcast", "nchw"), ("nchw", "reversed")]
 BLENDS = [(0.3, 0.0), (1.0, 1.0), (-1.7, 0.6), (0.0, 2.0)]

@@ -13,7 +13,6 @@ from cudnn_ctypes._interop import READERS, Fingerprint, Source
 from cudnn_ctypes._launch import Lease, launcher
 from cudnn_ctypes._operands import chosen_stream
 from cudnn_ctypes._timing import fastest
-from cudnn_ctypes._work import LAUNCH_BOUND
 
 _SETTLED = Source(byte_strides=False)
 _OPERATIONS: dict[Callable[..., Any], Any] = {
@@ -78,8 +77,7 @@ def bind(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Callable
     if len(watched) <= 1 and all(source.orders_memory for source in sources):
         # One question tells whether any array's stream has changed, so none need be read again.
         watch = watched[0](ordinal) if watched else None
-        with _cuda.outside_capture():
-            result = launch_for(read(), watch, step, max(v.size for v in views) < LAUNCH_BOUND)
+        result = launch_for(read(), watch, step, plan.is_launch_bound)
     if has_immutable:
         weakref.finalize(result, _release, device, arrays).atexit = False
     return result

@@ -1,6 +1,7 @@
 """What the array functions share: reading arrays, checking them, and caching their launches."""
 
 import functools
+import itertools
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from cudnn_ctypes._work import Plan, Work, plan
 
 CACHED_PLANS = 256
 CACHED_LAUNCHES = 1024  # in each thread
+USES_BEFORE_RECORDING = 64  # recording a CUDA graph costs about as much as this many save
 
 # The operation, alpha, beta and the engine, and then the operation's own options.
 Request = tuple[Any, ...]
@@ -61,18 +63,18 @@ def dispatch(request: Request, arrays: tuple[Any, ...], stream: Any) -> Any:
     if arrays[-1] is None:
         request = hashable(request)
         arrays = (*arrays[:-1], new_output(request, arrays[:-1], stream))
-    key = [request, stream if stream is None else _cuda.stream_handle(stream)]
+    key: tuple[Any, ...] = (request, stream if stream is None else _cuda.stream_handle(stream))
     for array in arrays:
-        key.append(READERS[type(array)](array))
+        key += (READERS[type(array)](array),)
     try:
-        launch = _thread.launches.get(tuple(key))
+        launch = _thread.launches.get(key)
     except TypeError:
         return dispatch(hashable(request), arrays, stream)
     if launch is None:
-        launch = _new_launch(request, key[1], key[2:])  # type: ignore[arg-type]
+        launch = _new_launch(key)
         if len(_thread.launches) >= CACHED_LAUNCHES:
             _thread.launches.clear()
-        _thread.launches[tuple(key)] = launch
+        _thread.launches[key] = launch
     launch()
     return arrays[-1]
 
@@ -139,9 +141,8 @@ def _template(request: Request, fingerprints: tuple[Fingerprint, ...]) -> _Templ
     return _Template(first, operands, extents, chosen_stream(operands)[0])
 
 
-def _new_launch(
-    request: Request, stream: int | None, fingerprints: Sequence[Fingerprint]
-) -> Callable[[], object]:
+def _new_launch(key: tuple[Any, ...]) -> Callable[[], object]:
+    request, stream, *fingerprints = key
     template = _template(request, tuple([(f[0] % ALIGNMENT, *f[1:]) for f in fingerprints]))
     bases = [fingerprint[0] - fingerprint[0] % ALIGNMENT for fingerprint in fingerprints]
     operands = [Operand(base, *o[1:]) for base, o in zip(bases, template.operands, strict=True)]
@@ -151,7 +152,17 @@ def _new_launch(
             check_overlaps(dict(zip(request[0].names, operands, strict=True)), request[0].in_place)
             break
     stream = template.stream if stream is None else stream
-    return launcher(template.plan, operands, stream, thread_lease(operands[0].device))
+    arguments = template.plan, operands, stream, thread_lease(operands[0].device)
+    launch, uses = launcher(*arguments), itertools.count(1)
+    if not template.plan.is_launch_bound:
+        return launch
+
+    def counted() -> None:
+        if next(uses) == USES_BEFORE_RECORDING:
+            _thread.launches[key] = launcher(*arguments, record=True)
+        launch()
+
+    return counted
 
 
 def plans(ways: Iterator[Work]) -> Iterator[Plan]:

@@ -264,7 +264,7 @@ def _softmax_settings(algorithm: str, mode: str, tensors: Tensors) -> tuple[int,
         )
     if softmax_garbles(views, mode):
         raise UnsupportedError(
-            "cuDNN's softmax is wrong where its tensors differ in strides, and in 5-D NHWC: "
-            "use softmax or softmax_backward, which take any layouts"
+            "cuDNN's softmax is wrong where its tensors differ in strides, have gaps only between "
+            "their images, or are 5-D NHWC: use softmax or softmax_backward, which take any layouts"
         )
     return choice("algorithm", algorithm, SOFTMAX_ALGORITHMS), choice("mode", mode, SOFTMAX_MODES)

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from cudnn_ctypes._arguments import INT_MAX, Ints
 from cudnn_ctypes._views import View
 
-WIDE_WINDOW = 32  # from this width on, a group of threads shares each window
-WIDEST_GROUP = 256
+WIDEST_GROUP = 256  # threads that share a window: one for each of its columns, up to this many
 
 
 def pooling_overflows(window: Ints, *shapes: Ints) -> bool:
@@ -15,13 +14,15 @@ def pooling_overflows(window: Ints, *shapes: Ints) -> bool:
 
     The forward pass goes by the output's plane. The backward kernels go by either plane.
     """
-    threads = min(window[-1], WIDEST_GROUP) if window[-1] >= WIDE_WINDOW else 1
+    threads = min(window[-1], WIDEST_GROUP)
     # A plane is rounded up to whole blocks, so keep one block clear of the limit.
     return any((math.prod(shape[2:]) + 1024) * threads > INT_MAX for shape in shapes)
 
 
 def softmax_garbles(views: Sequence[View], mode: str) -> bool:
-    """Whether the tensors differ in strides, or are 5-D with their channels innermost."""
+    """Whether the tensors differ in strides, have gaps only between images, or are 5-D NHWC."""
     first = views[0]
+    is_spaced = first.cut(0, 0, 1).is_packed() and not first.is_packed()
     is_5d_nhwc = len(first.shape) == 5 and first.strides[1] == 1 and max(first.shape[2:]) > 1
-    return len({view.steps for view in views}) > 1 or (mode == "channel" and is_5d_nhwc)
+    is_mixed = len({view.steps for view in views}) > 1
+    return is_mixed or is_spaced or (mode == "channel" and is_5d_nhwc)

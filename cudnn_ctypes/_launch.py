@@ -24,7 +24,7 @@ class Lease:
     """The sole use of a handle, for as long as this object lives."""
 
     def __init__(self, device: int) -> None:
-        self._pool = _idle[device]
+        self._pool, self.lock = _idle[device], threading.Lock()
         try:
             self.handle = self._pool.pop()
         except IndexError:
@@ -63,7 +63,7 @@ def launcher(
     When `current_stream` no longer gives what it gives now, it calls `otherwise` instead.
     With `record`, the launches are replayed from a CUDA graph where that is possible.
     """
-    handle, device = lease.handle, lease.handle._device
+    handle, device, lock = lease.handle, lease.handle._device, lease.lock
     workspace = -(-max([call.workspace for call in plan.calls], default=0) // 256) * 256
     expected = current_stream() if current_stream else None
     bases = [operand.base for operand in operands]
@@ -85,7 +85,7 @@ def launcher(
     def general() -> object:
         if current_stream and current_stream() != expected:
             return otherwise()
-        with device.active(), ordered(operands, stream):
+        with device.active(), lock, ordered(operands, stream):
             launch(stream)
         return result
 
@@ -93,7 +93,7 @@ def launcher(
         return general
     calls, current_context = prepare(0), _cuda.driver().cuCtxGetCurrent
     if record and calls:
-        with device.active():
+        with device.active(), _cuda.outside_capture():
             calls = [("", recorded(launch, stream, keep=plan))]
             handle.stream = stream
 
@@ -104,9 +104,10 @@ def launcher(
             or (current_stream and current_stream() != expected)
         ):
             return general()
-        for function, call in calls:
-            if status := call():
-                raw.check(function, status)
+        with lock:  # threads may share a bound step
+            for function, call in calls:
+                if status := call():
+                    raw.check(function, status)
         return result
 
     return quick

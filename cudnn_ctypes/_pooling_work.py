@@ -48,13 +48,6 @@ class Pooling(Work):
         direct = [view.ascending for view in self.views]
         direct[-1] = direct[-1] and not self.keep
         if self.backward:
-            spatial = [axis for axis in self.x.order if axis > 1]
-            if self.mode == "max" and spatial != sorted(spatial):  # cuDNN would break ties by it
-                order = tuple(range(len(order)))
-                return [
-                    None if is_direct and view.is_packed(order) else order
-                    for view, is_direct in zip(self.views, direct, strict=True)
-                ]
             for i, j in (0, 2), (1, 3):  # dy shares its strides with y, and dx with x
                 if not (direct[i] and direct[j] and self.views[i].steps == self.views[j].steps):
                     for k in i, j:

@@ -24,6 +24,7 @@ LAUNCH_BOUND = 2**18  # below this many elements, a launch costs more than its k
 class Plan(NamedTuple):
     calls: tuple[Call, ...]
     scratch: int  # bytes
+    is_launch_bound: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,7 +118,7 @@ def plan(work: Work) -> Plan:
         *replace(work, views=tuple(views)).calls(),
         *_copy(staged_out, out, work.dtype),
     )
-    return Plan(calls, top * work.dtype.itemsize)
+    return Plan(calls, top * work.dtype.itemsize, max(v.size for v in views) < LAUNCH_BOUND)
 
 
 def _copy(source: View, destination: View, dtype: DType) -> list[Call]:

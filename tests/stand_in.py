@@ -78,6 +78,7 @@ class Driver:
         return 0, graph
 
     def cuGraphLaunch(self, graph, stream):
+        self.log.append(("replay", int(stream)))
         for launch in graph:
             launch(0 if int(stream) == 1 else int(stream))
         return SUCCESS

@@ -195,6 +195,24 @@ def test_capture_in_a_cuda_graph(torch):
         assert torch.equal(e, x.relu() + 1)
 
 
+def test_replayed_calls_can_be_captured_too(cupy):
+    x, stream = cupy.ones(5, "f"), cupy.cuda.Stream(non_blocking=True)
+    cupy.cuda.Device().synchronize()
+    with stream:
+        total = cupy.zeros_like(x)
+        step = cudnn.bind(cudnn.activation, x, "relu", out=total, beta=1)
+        stream.begin_capture()
+        for _ in range(100):
+            step()
+            cudnn.activation(x, "relu", out=total, beta=1)
+        graph = stream.end_capture()
+        assert total.sum() == 0
+        graph.launch(stream)
+        step()
+        cudnn.activation(x, "relu", out=total, beta=1)
+        assert_array_equal(total.get(), [202] * 5)
+
+
 def test_capture_with_a_named_stream(cupy):
     x, stream = cudnn.to_device(X), cupy.cuda.Stream(non_blocking=True)
     stream.begin_capture()

@@ -70,17 +70,15 @@ def test_a_view_that_spans_over_2_to_the_31_elements(torch):
 @pytest.mark.parametrize(
     ("plane", "window"),
     [
-        ((1, 2**26 - 2048), (1, 32)),  # just inside the guard
+        ((1, 2**26 - 2048), (1, 32)),
         ((1, 2**23 - 2048), (1, 300)),
         ((2, 1, 2**23), (1, 1, 127)),
-        ((2, 2**29), (2, 3)),  # narrow windows, for which the guard allows any plane
-        ((2**14, 2**14 + 9), (4, 8)),
-        ((2**13, 2**14), (1, 31)),
-        ((2**13, 2**13), (40, 1)),
-        ((2**9, 2**9, 2**9), (2, 2, 31)),
+        ((2, 2**29), (2, 3)),
+        ((2**14, 2**14 - 1), (2, 8)),
+        ((2**13, 2**13), (40, 1)),  # the height does not count
     ],
 )
-def test_what_the_handle_lets_through_is_all_written(torch, mode, plane, window):
+def test_planes_just_inside_the_guard_are_all_written(torch, mode, plane, window):
     pooling = cudnn.PoolingDescriptor(mode, window, stride=1)
     x_desc = cudnn.TensorDescriptor((1, 1, *plane), "float32")
     y_desc = cudnn.TensorDescriptor(pooling.output_shape(x_desc), "float32")

@@ -117,7 +117,7 @@ def test_bad_buffers_are_refused_by_name(handle, buffer, kind, words):
         ((1, 1, 4096, 4096), (1, 256), 0),
         ((1, 1, 4096, 4096), (1, 513), (0, 256)),
         ((1, 1, 32, 320001), (3, 255), (1, 127)),
-        ((1, 1, 1, 70000000), (1, 32), 0),
+        ((1, 1, 1, 70000000), (1, 31), 0),
         ((1, 1, 2, 2, 2300000), (1, 1, 300), 0),
     ],
 )
@@ -135,9 +135,11 @@ def test_other_calls_that_cudnn_gets_wrong_are_refused(handle):
     desc, x, _, y = described(X, X)
     nhwc = cudnn.TensorDescriptor(SHAPE, "float32", layout="nhwc")
     volume = cudnn.TensorDescriptor((2, 3, 2, 2, 4), "float32", layout="nhwc")
+    spaced = cudnn.TensorDescriptor((2, 40, 1, 1), "float32", strides=(48, 1, 1, 1))
     elu = cudnn.ActivationDescriptor("elu", coef=-1)
     for call, words in [
         (lambda: handle.softmax_forward(desc, x, nhwc, y), "differ in strides"),
+        (lambda: handle.softmax_forward(spaced, x, spaced, y), "gaps only between"),
         (lambda: handle.softmax_forward(volume, x, volume, y), "5-D NHWC"),
         (lambda: handle.softmax_forward(*described(X.astype("i1")) * 2), "int8"),
         (lambda: handle.activation_backward(elu, *[desc, x] * 3, desc, y), "coef is positive"),

@@ -105,6 +105,16 @@ def test_bind_takes_the_fastest_engine_that_meets_the_bound(
     assert logged(stand_in, step)[0][0][0] == expected
 
 
+def test_a_small_call_that_repeats_is_replayed_from_a_graph(stand_in):
+    x, out = cudnn.to_device(X, stream=7), cudnn.to_device(X * 0, stream=7)
+    stand_in.driver.log.clear()
+    for _ in range(100):
+        cudnn.activation(x, "relu", out=out, beta=1)
+    assert stand_in.driver.log.count(("activation", 7)) == 100
+    assert 0 < stand_in.driver.log.count(("replay", 7)) < 100
+    assert_allclose(out.numpy(), 100 * X.clip(0), rtol=1e-5)
+
+
 def test_one_shot_calls_share_their_plans_and_build_none_needlessly(stand_in):
     before = stand_in_graph.Executable.built
     cudnn.activation(cudnn.to_device(np.ones(LARGE, "float16")), "tanh")

@@ -1,11 +1,12 @@
 """What each numerical defect makes of a result. A model changes only the elements it affects."""
 
+import itertools
 import math
 
 import numpy as np
 
 from conformance.defects.signature import Evidence
-from conformance.numerics import Array, Estimate
+from conformance.numerics import Array, Estimate, Ints
 from conformance.operations.softmax import axes
 
 APPROXIMATE_TANH = 2.0**-16  # relative, as measured; PTX promises only 2^-11
@@ -84,23 +85,26 @@ def short_accumulator(found: Evidence) -> Estimate:
     return _wider(found, (terms + 1) * (case.number.unit * size + underflow))
 
 
-def ties_in_memory_order(found: Evidence) -> Estimate:
-    """The same pooling with its spatial axes reversed, as a transposed tensor stores them."""
-    case, order = found.case, (0, 1, *range(len(found.box) - 1, 1, -1))
-    turned = case.but(
-        tuple(case.shape[axis] for axis in order),
-        **{name: case[name][::-1] for name in ("window", "stride", "padding")},
-    )
+def ties_in_another_order(found: Evidence) -> Estimate:
+    """The same pooling with its spatial axes in whichever other order fits best."""
+    case = found.case
+    orders = list(itertools.permutations(range(2, len(case.shape))))
+    target = found.actual.astype(float) - case["beta"] * np.nan_to_num(found.old.astype(float))
+    estimates = [_with_axes(found, (0, 1, *order)) for order in orders]
+    return min(estimates, key=lambda e: float(np.nansum(abs(case["alpha"] * e.value - target))))
+
+
+def _with_axes(found: Evidence, order: Ints) -> Estimate:
+    case, back = found.case, np.argsort(order)
+    names = ("window", "stride", "padding")
+    geometry = {name: tuple(case[name][axis - 2] for axis in order[2:]) for name in names}
+    turned = case.but(tuple(case.shape[axis] for axis in order), **geometry)
     inputs = {name: array.transpose(order) for name, array in found.inputs.items()}
-    box = tuple(found.box[axis] for axis in order)
+    box, old = tuple(found.box[axis] for axis in order), found.old.transpose(order)
     estimate = turned.operation.estimate(turned, inputs, box)
     if case.number.dtype.itemsize == 2:
-        old = found.old.transpose(order)
-        estimate = short_accumulator(
-            Evidence(turned, inputs, box, estimate, old, old, found.target)
-        )
-    assert estimate.error is not None
-    return Estimate(estimate.value.transpose(order), estimate.error.transpose(order))
+        estimate = short_accumulator(Evidence(turned, inputs, box, estimate, old, old, ""))
+    return Estimate(estimate.value.transpose(back), estimate.absolute(case.number).transpose(back))
 
 
 def flushes_subnormals(found: Evidence) -> Estimate:

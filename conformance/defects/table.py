@@ -3,9 +3,13 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
+
+from conformance.arena import LAYOUTS
 from conformance.case import Case
 from conformance.defects import models
 from conformance.defects.signature import Defect
+from cudnn_ctypes._views import View
 
 # The array functions keep their users from some defects, so those must not show through them.
 RAW = ("cudnn",)
@@ -32,11 +36,26 @@ def _is_16_bit(case: Case) -> bool:
 
 
 def _threads(case: Case) -> int:
-    """The threads that cuDNN asks for on one plane, where windows are wide."""
+    """The threads that cuDNN asks for on one plane."""
     shapes = case.operation.shapes(case)
     plane = shapes["y" if case.backward and case.mode == "max_plain" else "out"][2:]
     width: int = case["window"][-1]
-    return math.prod(plane) * min(width, 256) if width >= 32 else 0
+    return math.prod(plane) * min(width, 256)
+
+
+def _output(case: Case) -> View:
+    layout = LAYOUTS[case["out"]]
+    array = layout.view(np.empty(layout.storage(case.shape), np.int8), case.shape)
+    return View(array.shape, array.strides)
+
+
+def _is_spaced(case: Case) -> bool:
+    return _output(case).cut(0, 0, 1).is_packed() and not _output(case).is_packed()
+
+
+def _is_5d_nhwc(case: Case) -> bool:
+    is_5d = len(case.shape) == 5 and case["axis"] != "instance"
+    return is_5d and _output(case).strides[case["axis"]] == 1
 
 
 def _overflows(case: Case) -> bool:
@@ -46,7 +65,7 @@ def _overflows(case: Case) -> bool:
 TABLE = [
     Defect(
         "pool-unwritten",
-        "Pooling with a wide window on a large plane leaves output unwritten, and reports success.",
+        "Pooling leaves output unwritten, silently, once a plane times the window's width is 2^31.",
         "pool/max/forward/float32/1x1x1x9000000/window=1x1025/stride=1x1",
         RAW,
         when(f"{MAXIMA} {AVERAGES}", EITHER, _overflows),
@@ -103,14 +122,16 @@ TABLE = [
         "Softmax over the channels of a 5-D NHWC tensor can leave most of its output unwritten.",
         f"softmax/accurate/forward/float64/2x5x2x3x4/{NHWC}",
         RAW,
-        when(
-            SOFTMAXES,
-            EITHER,
-            lambda case: (
-                len(case.shape) == 5 and case["axis"] != "instance" and case["in"] != "nchw"
-            ),
-        ),
+        when(SOFTMAXES, EITHER, _is_5d_nhwc),
         symptoms=["unwritten"],
+    ),
+    Defect(
+        "softmax-batch-stride",
+        "Softmax can disregard the stride of N where the only gaps are between the images.",
+        "softmax/accurate/forward/float32/5x40x1x1/axis=instance/in=spaced/out=spaced",
+        RAW,
+        when(SOFTMAXES, EITHER, _is_spaced),
+        symptoms=["wrong", "unwritten", "stray-write"],
     ),
     Defect(
         "softmax-rounds-twice",
@@ -162,12 +183,12 @@ TABLE = [
     ),
     Defect(
         "max-gradient-tie-order",
-        "Where H lies inside W in memory, plain max pooling breaks ties in memory order.",
+        "Where H lies inside W in memory, plain max pooling gives a tie to another maximum.",
         "pool/max_plain/backward/float32/2x3x7x40/window=2x33/stride=1x3/padding=1x5"
         "/in=transposed/out=transposed/data=ties",
         RAW,
         when("max_plain", BACKWARD, lambda case: case["out"] == "transposed"),
-        models.ties_in_memory_order,
+        models.ties_in_another_order,
     ),
     Defect(
         "average-overflows",

@@ -39,7 +39,8 @@ class Child:
             stdout=subprocess.PIPE,
             stderr=self._output,
             # cuDNN's own log would list the whole environment among the child's last words.
-            env={name: value for name, value in os.environ.items() if "CUDNN_LOG" not in name},
+            env={name: value for name, value in os.environ.items() if "CUDNN_LOG" not in name}
+            | {"CUDA_DEVICE_MAX_CONNECTIONS": "1"},  # a context then starts sooner
         )
         assert self._process.stdout
         self._pipe = self._process.stdout

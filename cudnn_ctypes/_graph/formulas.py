@@ -27,7 +27,8 @@ def build(
 ) -> Node:
     """The expression for an activation or its gradient, over the views (x,) or (dy, x, y)."""
     dy, x, y = (Node(view=index) for index in ((0, 1, 2) if backward else (0, 0, 0)))
-    own = _own_node(mode, coef) if native and (backward or nan == "propagate") else None
+    drops_nan = nan == "ignore" and mode in ("relu", "clipped_relu") and not backward
+    own = _own_node(mode, coef) if native and not drops_nan else None
     if own:
         name, settings = own
         if backward:
@@ -73,8 +74,8 @@ def _forward(mode: str, coef: Sequence[float], nan: str, x: Node, fine: bool) ->
         case "scaled_tanh":
             return _tanh(x * coef[0], fine) * coef[1]
         case "elu":
-            expm1 = where(x > -(2.0**-7), x + x * x * 0.5, _exp(x, fine) - 1.0)
-            return where(x < 0.0, expm1 * coef[0], x)
+            t = _tanh(x * 0.5, fine)  # exp(x) - 1 = 2 t / (1 - t), with nothing to cancel
+            return where(x < 0.0, t / (1.0 - t) * (2 * coef[0]), x)
         case "softplus":
             # log(1 + t) = 2 atanh(t / (2 + t)), whose series converges quickly for t <= 1.
             t = _exp(abs(x) * -1.0, fine)
@@ -167,6 +168,6 @@ def _tanh(x: Node, fine: bool) -> Node:
 def _normal_tail(x: Node, fine: bool) -> tuple[Node, Node, Node]:
     """Return a = |x|, and two factors of Phi(-a): a slowly varying ratio, and exp(-a^2 / 2)."""
     size = _clamped(abs(x), 20.0)
-    t = node("RECIPROCAL", size * 0.3 + 1.0)
+    t = node("RECIPROCAL", size * 0.3 + 1.0) if fine else 1.0 / (size * 0.3 + 1.0)
     ratio = t * _polynomial(1.0 - t, _FINE_NORMAL_TAIL if fine else _NORMAL_TAIL)
     return size, ratio, node("EXP", size * size * -0.5)

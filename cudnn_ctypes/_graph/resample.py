@@ -25,44 +25,39 @@ MODES = {
 }
 TIMED_CONFIGS = 2
 LARGEST_WINDOW = 128  # elements; beyond this, NHWC is staged
-# The heuristics' first choice in 2-D NHWC. It writes out of bounds for bfloat16 and for wide
-# windows, and it is slower than the next one.
-UNSAFE_FORWARD_ENGINE = 3
+# NHWC has two forward engines. The fused one is fast, but its maximum drops NaN. The other keeps
+# NaN, is 2-D only, and writes out of bounds for bfloat16 and for wide windows.
+FUSED_ENGINE, PLANAR_ENGINE = 2, 3
 
 
 @dataclass(frozen=True, kw_only=True)
 class GraphPooling(Pooling):
     nth: int = 0
     channels_last: bool = False
-    avoided: Ints = (UNSAFE_FORWARD_ENGINE,)
+    avoided: Ints = (PLANAR_ENGINE,)
 
     @classmethod
     def variants(cls, timed: bool, common: Any) -> Iterator[Self]:
         work = cls(**common)
         if work.dtype.kind == "i":
             raise UnsupportedError("pooling through the graph API needs a float dtype")
-        if work._suits_own_engines():
-            for nth in range(TIMED_CONFIGS if timed else 1):
-                yield replace(work, channels_last=True, nth=nth)
+        is_nhwc = work.x.order[-1] == 1 and math.prod(work.windows.window) <= LARGEST_WINDOW
+        if is_nhwc and (work.alpha, work.beta) == (1, 0):
+            if work._suits_fused_engine():
+                for nth in range(TIMED_CONFIGS if timed else 1):
+                    yield replace(work, channels_last=True, nth=nth)
+            elif work.mode == "max" and not work.backward and work.dtype.name != "bfloat16":
+                yield replace(work, channels_last=True, avoided=(FUSED_ENGINE,))
         yield work
 
-    def _suits_own_engines(self) -> bool:
-        """Whether the NHWC engine that is left after `avoided` gets this pooling right."""
-        if self.mode == "max":  # it drops NaN, and its gradient crashes without an index tensor
-            is_right = self.nan == "ignore"
-        else:  # it would count ceil mode's overhang as padding
-            is_right = (
-                self.mode == "average_exclude_padding" or self._after() == self.windows.padding
-            )
-        return (
-            is_right
-            and self.x.order[-1] == 1
-            and (self.alpha, self.beta) == (1, 0)
-            and math.prod(self.windows.window) <= LARGEST_WINDOW
-        )
+    def _suits_fused_engine(self) -> bool:
+        if self.mode == "max":  # its gradient, too, crashes without an index tensor
+            return self.nan == "ignore"
+        # It would count ceil mode's overhang as padding.
+        return self.mode == "average_exclude_padding" or self._after() == self.windows.padding
 
     def rivals_legacy(self) -> bool:
-        return self.channels_last and not any(self.staging())
+        return self.channels_last and PLANAR_ENGINE in self.avoided and not any(self.staging())
 
     def _after(self) -> Ints:
         """The padding at each axis's end, from which the graph API derives the output's size."""

@@ -149,7 +149,6 @@ def large(operation: Operation) -> Iterator[Case]:
         1x1x4096x4096   1x256   1x1     0x0
         1x1x32x320001   3x255   1x1     1x127
         1x1x1x70000000  1x31    1x1     0x0
-        1x1x1x70000000  1x32    1x1     0x0
         1x1x2x2x2300000 1x1x300 1x1x1   0x0x0
     """
     for mode, backward in product(MODES[:3], (False, True)):

@@ -34,6 +34,7 @@ def default(operation: Operation) -> Iterator[Case]:
             for alpha, beta in BLENDS:
                 yield base.but(axis=axis, alpha=alpha, beta=beta)
                 yield base.but((2, 300, 2, 2), axis=axis, alpha=alpha, beta=beta)
+            yield base.but((5, 40, 1, 1), axis=axis, in_="spaced", out="spaced")
             yield base.but(axis=axis, inplace=True)
             yield base.but((2, 1500, 1, 2), axis=axis, inplace=True)
             yield base.but((2, 5, 2, 3, 4), axis=axis)
