@@ -13,10 +13,9 @@ import psutil
 
 import cudnn_ctypes as cudnn
 from conformance import targets
-from conformance.catalog import OPENING
 from conformance.environment import describe_cudnn, describe_host
 from conformance.errors import UsageError
-from conformance.results import Result, Run
+from conformance.results import OPENING, Result, Run
 from conformance.targets.base import Target
 from conformance.workers import START_SECONDS, Crash, Workers
 from cudnn_ctypes import _cuda, _library
@@ -131,6 +130,8 @@ def _variables(setup: Setup) -> dict[str, str]:
 @contextlib.contextmanager
 def opened(setup: Setup, batches: int) -> Iterator[Bench]:
     """Open a target for about that many batches. Ctrl-C within marks the run as interrupted."""
+    if setup.library and setup.target in ("numpy", "torch-cpu", "torch-cuda"):
+        raise UsageError(f"--library has no effect on the target {setup.target}")
     started = time.monotonic()
     run = Run(setup.target, describe_host())
     cores = min(len(os.sched_getaffinity(0)), MOST_WORKERS)

@@ -84,6 +84,7 @@ class Operation(ABC):
     name: str
     modes: Sequence[str]
     options: Mapping[str, Option]
+    has_sums = True  # the bound of a long sum that cancels can exceed its value
 
     @abstractmethod
     def normalized(self, case: Case) -> Case:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from conformance import ids
+from conformance.arena import Arena
 from conformance.checks import run_case
 from conformance.defects import DEFECTS
 from conformance.errors import UsageError
@@ -14,10 +15,9 @@ from conformance.examples import EXAMPLES
 from conformance.host import HOST_CASES
 from conformance.operations import OPERATIONS
 from conformance.refusals import REFUSALS
-from conformance.results import Result
+from conformance.results import OPENING, Result
 from conformance.targets.base import Target
 
-OPENING = "setup/open-target"  # what fails if a target cannot be opened; it is in no list
 NAMED = EXAMPLES | HOST_CASES | REFUSALS
 LARGEST_LIST = 2**24  # bytes
 
@@ -53,7 +53,7 @@ def select(words: Sequence[str], large: bool = False) -> dict[str, int]:
                 case = ids.parse(word)
             except UsageError as error:
                 raise UsageError(f"{place}{error}") from None
-            chosen[case.id] = case.cost
+            chosen[case.id] = max(case.cost, Arena(case, fill=False).size // 8)  # gaps count too
     if not chosen:
         raise NoMatchError("the list of cases is empty")
     return chosen

@@ -7,7 +7,7 @@ import numpy as np
 
 from conformance.arena import Arena
 from conformance.case import Arrays, Case
-from conformance.defects import suspects
+from conformance.defects import DEFECTS, suspects
 from conformance.defects.signature import Finding
 from conformance.judge import Tally, digest
 from conformance.numerics import Array
@@ -43,10 +43,21 @@ def run_case(
         findings += _second_call(target, case, before, after, first, {f.kind for f in findings})
     if not tally.judged and not findings:
         return Result(case.id, "unsupported", message="nothing is promised for these inputs")
-    result = conclude(case, target.name, findings, tally.defects)
+    if tally.blunt >= tally.judged and not findings and not tally.defects:
+        advice = "the error bound of these sums is near their size: try data=positive"
+        return Result(case.id, "unsupported", message=advice)
+    result = _controlled(conclude(case, target.name, findings, tally.defects), case, target)
     result.error = tally.error
     stable = repeatable and all(finding.kind != "unrepeatable" for finding in findings)
     result.digest = first if stable else None
+    return result
+
+
+def _controlled(result: Result, case: Case, target: Target) -> Result:
+    """A failure is not a defect's if it is still there without the defect's cause."""
+    for make in filter(None, (DEFECTS[name].control for name in result.defects)):
+        if (control := run_case(make(case), target)).status == "fail":
+            return Result(case.id, "fail", message=f"{result.message}\n{control.id} fails too")
     return result
 
 
@@ -113,7 +124,7 @@ def conclude(
     """A case is `known` only if a recorded defect accounts for each of its findings."""
     seen, unexplained = dict(defects or {}), []
     for finding in findings:
-        matches = [defect for defect in suspects(case, target) if defect.explains(finding)]
+        matches = [defect for defect in suspects(case, target) if defect.explains(case, finding)]
         if matches:
             seen.setdefault(matches[0].name, str(finding))
         else:

@@ -9,6 +9,7 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
+from conformance import ids
 from conformance.defects import DEFECTS
 from conformance.grouping import group, pattern, split
 from conformance.reports import counted, repeat_command, ulp
@@ -78,7 +79,9 @@ def _show_defects(run: Run) -> None:
     gone = [
         name
         for name, defect in DEFECTS.items()
-        if run.target == defect.targets[0] and defect.case in passed and name not in seen
+        if run.target == defect.targets[0]
+        and ids.parse(defect.case).id in passed
+        and name not in seen
     ]
     if gone:
         say(f"Known cuDNN defects that are gone: {', '.join(gone)}")
@@ -88,7 +91,7 @@ def show_sweeps(sweeps: Sequence[Sweep], by_binade: bool) -> None:
     say(f"{'sweep':48}{'status':13}{'worst ULP':>14}  {'at input':>16}  correctly rounded")
     for sweep in sweeps:
         line = f"{sweep.result.id:48}{sweep.result.status:13}"
-        if sweep.binades:
+        if sweep.binades and sweep.result.error is not None:
             worst = max(sweep.binades, key=lambda binade: binade.error)
             line += f"{ulp(worst.error):>14}  {worst.input:>16.9g}  {sweep.correctly_rounded:.4%}"
         say(line.rstrip())

@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+import psutil
+
 from conformance import ids
 from conformance.arena import LAYOUTS
 from conformance.bench import Bench
@@ -140,6 +142,8 @@ def hunt(
             yield from ([case_id] for case_id in fresh)
 
     function = functools.partial(check, target)
+    # A gradient of twice `most` float32 elements has four tensors, each there twice and a bit.
+    workers.count = max(1, min(workers.count, psutil.virtual_memory().available // (80 * most)))
     search = _batches(seed, operations, most, started + seconds)
     workers.run(function, search, report, CASE_SECONDS, workers.count)
     end, count = time.monotonic() + seconds, 0

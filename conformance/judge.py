@@ -35,6 +35,7 @@ class Tally:
     bound: float = 0.0  # at the worst error
     worst_input: float = math.nan
     judged: int = 0
+    blunt: int = 0  # outputs whose bound is so wide that meeting it shows little
     correctly_rounded: int = 0
     defects: dict[str, str] = field(default_factory=dict)  # by name, with an example
     _misses: dict[str, _Misses] = field(default_factory=dict)
@@ -47,7 +48,9 @@ class Tally:
 
     def findings(self) -> list[Finding]:
         return [
-            Finding(kind, f"{misses.count:,} of {self.judged:,} outputs. {misses.example}")
+            Finding(
+                kind, f"{misses.count:,} of {self.judged:,} outputs. {misses.example}", misses.count
+            )
             for kind, misses in self._misses.items()
         ]
 
@@ -70,6 +73,9 @@ class Tally:
                 self.worst_input = float(inputs["x"][box][worst])
         free = 0 if expected.free is None else np.broadcast_to(expected.free, error.shape).sum()
         self.judged += error.size - int(free)
+        if case.operation.has_sums and expected.error is not None:
+            is_blunt = (16 * expected.error > abs(expected.value)) & (bound > 4)
+            self.blunt += int(np.count_nonzero(is_blunt))
         rounded = error.size if largest <= 0.5 else np.count_nonzero(error <= 0.5)
         self.correctly_rounded += int(rounded - free)
         if isinstance(bound, float) and largest <= bound:

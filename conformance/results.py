@@ -1,11 +1,20 @@
 """What a run finds."""
 
+import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple
 
 Status = Literal["pass", "fail", "crash", "known", "unsupported"]
 STATUSES: tuple[Status, ...] = ("pass", "fail", "crash", "known", "unsupported")
+
+
+OPENING = "setup/open-target"  # what fails if a target cannot be opened; it is in no list
+
+
+def selection_digest(case_ids: Iterable[str]) -> str:
+    return hashlib.blake2b("\n".join(sorted(case_ids)).encode(), digest_size=8).hexdigest()
 
 
 class Exit(IntEnum):

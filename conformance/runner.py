@@ -1,7 +1,6 @@
 """Running many cases on a bench's workers."""
 
 import functools
-import hashlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 
@@ -12,7 +11,7 @@ from conformance.arena import Arena
 from conformance.bench import Bench, worker_target
 from conformance.checks import conclude
 from conformance.defects.signature import Finding
-from conformance.results import Result
+from conformance.results import OPENING, Result
 from conformance.workers import Crash
 
 CASE_SECONDS = 120.0
@@ -32,7 +31,7 @@ def as_result(case_id: str, target: str, outcome: Result | Crash) -> Result:
     if isinstance(outcome, Result):
         return outcome
     finding = Finding("crash", outcome.reason)
-    if case_id in catalog.NAMED or case_id == catalog.OPENING:
+    if case_id in catalog.NAMED or case_id == OPENING:
         return Result(case_id, "crash", message=str(finding))
     return conclude(ids.parse(case_id), target, [finding])
 
@@ -57,17 +56,15 @@ def batches(sizes: Mapping[str, int]) -> list[list[str]]:
 
 def _family(case_id: str) -> list[str]:
     parts = case_id.split("/")
-    return parts[:1] if parts[0] in ("host", "refusal") else parts[:4]
+    if parts[0] in ("host", "refusal"):
+        return parts[:1]
+    return parts[:4] + [part for part in parts if part.startswith("window=")]
 
 
 def shard(sizes: Mapping[str, int], index: int, count: int) -> dict[str, int]:
     """The `index`th of `count` parts, from 1. It depends only on the set of ids."""
     chosen = set(sorted(sizes)[index - 1 :: count])
     return {case_id: size for case_id, size in sizes.items() if case_id in chosen}
-
-
-def selection_digest(sizes: Mapping[str, int]) -> str:
-    return hashlib.blake2b("\n".join(sorted(sizes)).encode(), digest_size=8).hexdigest()
 
 
 def run_cases(

@@ -4,7 +4,7 @@ from itertools import islice
 from typing import Any
 
 from conformance.errors import UsageError
-from conformance.results import Run
+from conformance.results import OPENING, Result, Run, selection_digest
 
 
 def merge(shards: list[tuple[str, Run]]) -> Run:
@@ -13,13 +13,20 @@ def merge(shards: list[tuple[str, Run]]) -> Run:
     _refuse_overlap(ordered)
     runs = [run for _, run in ordered]
     reasons = dict.fromkeys(run.untested for run in runs if run.untested)
+    cases = [result for run in runs for result in run.cases if result.id != OPENING]
+    # A shard that could not start, for want of a GPU say, leaves a hole as Ctrl-C does.
+    complete = all(run.complete and (run.results or not run.untested) for run in runs)
+    if unopened := [(name, r) for name, run in ordered for r in run.cases if r.id == OPENING]:
+        causes = "\n".join(f"{name}: {result.message}" for name, result in unopened)
+        cases.append(Result(OPENING, "fail", message=causes))
+    elif complete and runs[0].selection not in ("", selection_digest(case.id for case in cases)):
+        raise UsageError("the shards do not hold exactly the cases that their run selected")
     return Run(
         target=runs[0].target,
         environment=_environment(runs),
-        cases=[result for run in runs for result in run.cases],
+        cases=cases,
         sweeps=[sweep for run in runs for sweep in run.sweeps],
-        # A shard that could not start, for want of a GPU say, leaves a hole as Ctrl-C does.
-        complete=all(run.complete and (run.results or not run.untested) for run in runs),
+        complete=complete,
         strict=runs[0].strict,
         selection=runs[0].selection,
         untested=" ".join(reasons),
@@ -70,7 +77,7 @@ def _refuse_overlap(shards: list[tuple[str, Run]]) -> None:
     owners: dict[str, str] = {}
     for name, run in shards:
         for result in run.results:
-            if result.id in owners:
+            if result.id in owners and result.id != OPENING:
                 raise UsageError(f"{owners[result.id]} and {name} both hold {result.id}")
             owners[result.id] = name
 

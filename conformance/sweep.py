@@ -8,13 +8,14 @@ import numpy as np
 import xxhash
 
 from conformance import ids
-from conformance.arena import Arena
+from conformance.arena import GUARD, Arena
 from conformance.bench import Bench, worker_target
 from conformance.case import Case, write
 from conformance.checks import attempt, conclude
 from conformance.defects.signature import Finding
+from conformance.errors import UsageError
 from conformance.judge import Tally, digest
-from conformance.numerics import Array
+from conformance.numerics import FORMATS, Array
 from conformance.results import Binade, Result, Sweep
 from conformance.runner import CASE_SECONDS
 from conformance.targets import CUDNN_TARGETS
@@ -36,7 +37,10 @@ class _Part(NamedTuple):
 
 def sweep_case(mode: str, dtype: str, coef: str | None) -> Case:
     """The case that one call of a sweep is, but for its input."""
-    case = ids.parse(f"activation/{mode}/forward/{dtype}/1" + (f"/coef={coef}" if coef else ""))
+    try:
+        case = ids.parse(f"activation/{mode}/forward/{dtype}/1" + (f"/coef={coef}" if coef else ""))
+    except UsageError as error:
+        raise UsageError(f"--coef {coef}: {str(error).rpartition('case id: ')[2]}") from None
     return case.but((1, 1, 1, min(CHUNK, 2 ** (case.number.precision - 1))))
 
 
@@ -69,9 +73,7 @@ def check_binade(target_name: str, item: tuple[str, int]) -> _Part | NotImplemen
     for start in range(item[1] * size, (item[1] + 1) * size, case.cost):
         np.add(ramp, start, out=x.view(number.bits))
         old = poison
-        if (
-            0 <= number.poison - start < case.cost
-        ):  # an input that looks like poison may pass through
+        if 0 <= number.poison - start < case.cost:  # this one input may come out as poison
             old = poison.copy()
             old.flat[number.poison - start] = 0
         if not is_safe:
@@ -80,6 +82,7 @@ def check_binade(target_name: str, item: tuple[str, int]) -> _Part | NotImplemen
             findings = attempt(target, case, arena, outputs_only=True)
         except NotImplementedError as reason:
             return reason
+        findings = findings or _side_effects(arena, x)
         if findings:
             break
         tally.add({"x": x}, output, old)
@@ -88,6 +91,17 @@ def check_binade(target_name: str, item: tuple[str, int]) -> _Part | NotImplemen
     binade = Binade(first, tally.error, tally.worst_input, tally.bound, hasher.hexdigest())
     findings += tally.findings()
     return _Part(binade, tally.judged, tally.correctly_rounded, findings, tally.defects)
+
+
+def _side_effects(arena: Arena, x: Array) -> list[Finding]:
+    start, bits = arena.start("out"), arena.memory.dtype
+    if x is not arena.arrays["x"] and (x.view(bits) != arena.arrays["x"].view(bits)).any():
+        return [Finding("changed-input", "elements of x were changed")]
+    guards = np.concatenate([arena.memory[start - GUARD : start], arena.memory[start + x.size :]])
+    if (guards != FORMATS[x.dtype.name].poison).any():
+        arena.memory[start - GUARD : start] = FORMATS[x.dtype.name].poison
+        return [Finding("stray-write", "guard elements beside the output were changed")]
+    return []
 
 
 def run_sweeps(bench: Bench, cases: Sequence[Case], advance: Callable[[int], None]) -> None:
@@ -132,7 +146,7 @@ def _summed(case: Case, target: str, outcomes: list[_Part | Crash | NotImplement
     if failing := sum(bool(part.findings) for part in parts):
         result.message = f"{failing} of {len(outcomes)} binades; the worst:\n{result.message}"
     result.id = sweep_id(case)
-    result.error = max((part.binade.error for part in parts), default=None)
+    result.error = max((part.binade.error for part in parts if part.judged), default=None)
     result.digest = xxhash.xxh3_64_hexdigest("".join(part.binade.digest for part in parts).encode())
     share = sum(part.correctly_rounded for part in parts) / max(1, sum(p.judged for p in parts))
     return Sweep(result, share, [part.binade for part in parts])

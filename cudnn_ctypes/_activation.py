@@ -130,9 +130,12 @@ def _job(inputs: Sequence[View], dtype: DType, mode: str, coef: Any, nan: str) -
         if bound and engine is None and has_graph and (dtype.itemsize == 2 or mode in EXACT_MODES):
             misses = ("elu", "sigmoid") if dtype.name == "bfloat16" else ("elu",)
             legacy_is_right = mode != "swish" and (backward or mode not in misses)
+            if legacy_is_right:
+                yield legacy()
             if is_large or not legacy_is_right:
                 yield from graph(native=False, timed=is_large)
-            yield legacy(last_resort=not legacy_is_right)
+            if not legacy_is_right:
+                yield legacy(last_resort=True)
         else:
             yield legacy()
 

@@ -49,7 +49,7 @@ def data_type(value: Any) -> DType:
     try:
         if value is not None and (dtype := np.dtype(value)) in DATA_TYPES:
             return dtype  # type: ignore[no-any-return]
-    except TypeError:
+    except (TypeError, ValueError, SyntaxError):
         pass
     raise ArgumentTypeError(f"dtype must be one of {', '.join(map(str, DATA_TYPES))}, not {value}")
 
@@ -83,6 +83,8 @@ def real(name: str, value: Any, dtype: DType | None = None) -> float:
     """Return a number that keeps its size in the type that cuDNN uses beside `dtype` data."""
     if not isinstance(value, numbers.Real):
         raise ArgumentTypeError(f"{name} must be a real number, not {value!r}")
+    if isinstance(value, int) and abs(value) >= 2**1023:
+        raise ArgumentError(f"{name} does not fit a C double")
     number = float(value)
     held = number if dtype is None else scalar_type(dtype)(number).value
     if math.isnan(number):

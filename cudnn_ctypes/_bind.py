@@ -8,9 +8,9 @@ from typing import Any
 
 from cudnn_ctypes import _activation, _cuda, _pooling, _softmax
 from cudnn_ctypes._dispatch import checked, hashable, layout, new_output, plans, works
-from cudnn_ctypes._errors import ArgumentTypeError
+from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError
 from cudnn_ctypes._interop import READERS, Fingerprint, Source
-from cudnn_ctypes._launch import Lease, launcher
+from cudnn_ctypes._launch import launcher, thread_lease
 from cudnn_ctypes._operands import chosen_stream
 from cudnn_ctypes._timing import fastest
 
@@ -30,12 +30,15 @@ def bind(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Callable
 
     `function` is one of the six array functions. `bind` itself reads and writes none of the
     arrays. With no `engine`, it times those that meet the suite's error bound on scratch memory,
-    and takes the fastest. `step` keeps the arrays alive, and they must not be resized. With no
+    and takes the fastest. `step` keeps the arrays alive, and their memory must not move. With no
     `stream`, it follows their library's current stream.
     """
     if function not in _OPERATIONS:
         raise ArgumentTypeError(f"bind takes one of the six array functions, not {function!r}")
-    signature = inspect.signature(function).bind(*args, **kwargs)
+    try:
+        signature = inspect.signature(function).bind(*args, **kwargs)
+    except TypeError as error:
+        raise ArgumentTypeError(f"{function.__name__}: {error}") from None
     signature.apply_defaults()
     options, operation = signature.arguments, _OPERATIONS[function]
     arrays = [options.pop(name) for name in operation.names]
@@ -50,7 +53,7 @@ def bind(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Callable
 
     operands = checked(request, read())
     views, dtype, ordinal = layout(operands)
-    device, lease = _cuda.device(ordinal), Lease(ordinal)
+    device, lease = _cuda.device(ordinal), thread_lease(ordinal)
     has_immutable = any(operand.source.immutable for operand in operands)
     with device.active(), _cuda.outside_capture():
         plan = fastest(list(plans(works(request, views, dtype, bound=True))), operands, lease)
@@ -59,6 +62,8 @@ def bind(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Callable
 
     def launch_for(fingerprints: tuple[Fingerprint, ...], *extras: Any) -> Callable[[], Any]:
         items = checked(request, fingerprints)
+        if layout(items) != (views, dtype, ordinal):
+            raise ArgumentError("a bound array has changed its shape, strides or alignment")
         handle = chosen_stream(items)[0] if stream is None else _cuda.stream_handle(stream)
         settled = [
             item._replace(stream=handle, source=_SETTLED) if item.source.immutable else item

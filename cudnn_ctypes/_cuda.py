@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError, DeviceError, NoDeviceError
 
 LEGACY_STREAM = 1  # CU_STREAM_LEGACY, which DLPack and the CUDA array interface also write for 0
+PER_THREAD_STREAM = 2
 
 _devices: dict[int, "Device"] = {}
 _ALREADY = contextlib.nullcontext()
@@ -98,6 +99,8 @@ def device(ordinal: int | None = None) -> Device:
     """Return a GPU by its number; by default the thread's current one."""
     if ordinal is None:
         ordinal = int(call("cuCtxGetDevice")) if int(call("cuCtxGetCurrent")) else 0
+    if not hasattr(ordinal, "__index__"):
+        raise ArgumentTypeError(f"device must be a GPU's number, not {ordinal!r}")
     if ordinal not in _devices:
         count = call("cuDeviceGetCount")
         if ordinal not in range(count):
@@ -142,7 +145,7 @@ def stream_handle(stream: Any) -> int:
     # PyTorch and CuPy streams from before that protocol
     stream = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
     is_handle = type(stream) is int or type(stream).__name__ in ("CUstream", "cudaStream_t")
-    if not is_handle or int(stream) < 0:
+    if not is_handle or not 0 <= int(stream) < 2**64:
         raise ArgumentTypeError(f"stream must be a CUDA stream or its handle, not {stream!r}")
     return 0 if int(stream) == LEGACY_STREAM else int(stream)
 
@@ -161,16 +164,6 @@ def outside_capture() -> Iterator[None]:
         yield
     finally:
         call("cuThreadExchangeStreamCaptureMode", before)
-
-
-@contextlib.contextmanager
-def private_stream() -> Iterator[int]:
-    """A stream that waits for no other."""
-    stream = int(call("cuStreamCreate", driver().CUstream_flags.CU_STREAM_NON_BLOCKING))
-    try:
-        yield stream
-    finally:
-        call("cuStreamDestroy", stream)
 
 
 def order(first: int, then: int) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from cudnn_ctypes import _cuda
 from cudnn_ctypes._arguments import DType, Ints, real
 from cudnn_ctypes._device_array import DeviceArray
-from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError, UnsupportedError
+from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError, StatusError, UnsupportedError
 from cudnn_ctypes._interop import ALIGNMENT, READERS, Fingerprint, Operand, decode
 from cudnn_ctypes._launch import launcher, thread_lease
 from cudnn_ctypes._memory import Memory
@@ -69,7 +69,8 @@ def dispatch(request: Request, arrays: tuple[Any, ...], stream: Any) -> Any:
     try:
         launch = _thread.launches.get(key)
     except TypeError:
-        return dispatch(hashable(request), arrays, stream)
+        key = (hashable(request), *key[1:])
+        launch = _thread.launches.get(key)
     if launch is None:
         launch = _new_launch(key)
         if len(_thread.launches) >= CACHED_LAUNCHES:
@@ -80,9 +81,9 @@ def dispatch(request: Request, arrays: tuple[Any, ...], stream: Any) -> Any:
 
 
 def hashable(request: Request) -> Request:
-    """Turn lists and NumPy arrays among the options into tuples."""
+    """Turn lists, iterators and NumPy arrays among the options into tuples."""
     values = [item.tolist() if isinstance(item, np.ndarray) else item for item in request]
-    result = tuple(tuple(item) if isinstance(item, list) else item for item in values)
+    result = tuple(tuple(item) if isinstance(item, list | Iterator) else item for item in values)
     try:
         hash(result)
     except TypeError as error:
@@ -167,16 +168,16 @@ def _new_launch(key: tuple[Any, ...]) -> Callable[[], object]:
 
 def plans(ways: Iterator[Work]) -> Iterator[Plan]:
     """Plan each way for which cuDNN has an engine, or say why there is none."""
-    found, reason = False, ""
+    found, failures = False, []
     for work in ways:
         if not (work.last_resort and found):
             try:
                 yield plan(work)
                 found = True
-            except UnsupportedError as error:
-                reason = str(error)
+            except (UnsupportedError, StatusError) as error:
+                failures.append(error.with_traceback(None))
     if not found:
-        raise UnsupportedError(reason)
+        raise failures.pop()
 
 
 def new_output(request: Request, inputs: Sequence[Any], stream: Any) -> DeviceArray:

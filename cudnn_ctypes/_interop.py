@@ -132,7 +132,7 @@ def _read_interface(source: Source, array: Any) -> Fingerprint:
     else:
         device = _cuda.device().ordinal
     shape, strides = tuple(described["shape"]), tuple(described.get("strides") or ())
-    dtype, stream = np.dtype(described["typestr"]), described.get("stream") or 0
+    dtype, stream = np.dtype(described["typestr"]), _cuda.stream_handle(described.get("stream"))
     return pointer or 0, shape, strides, dtype, device, stream, readonly, source
 
 

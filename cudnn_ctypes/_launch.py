@@ -18,18 +18,27 @@ Prepared = list[tuple[str, Callable[[], int | None]]]  # functions' names, and t
 # Destroying a handle waits for the whole device and breaks graph captures, so they are reused.
 _idle: dict[int, list[Handle]] = defaultdict(list)
 _all: list[Handle] = []  # or the collector would close a handle before its lease gives it back
+private_streams: dict[Handle, int] = {}
 
 
 class Lease:
     """The sole use of a handle, for as long as this object lives."""
 
     def __init__(self, device: int) -> None:
-        self._pool, self.lock = _idle[device], threading.Lock()
+        self._pool, self.lock = _idle[device], threading.RLock()
         try:
             self.handle = self._pool.pop()
         except IndexError:
             self.handle = Handle(device)
             _all.append(self.handle)
+
+    @property
+    def private_stream(self) -> int:
+        """A stream for timing and recording, which waits for no other and is never destroyed."""
+        if self.handle not in private_streams:
+            flags = _cuda.driver().CUstream_flags.CU_STREAM_NON_BLOCKING
+            private_streams[self.handle] = int(_cuda.call("cuStreamCreate", flags))
+        return private_streams[self.handle]
 
     def __del__(self) -> None:
         if hasattr(self, "handle"):
@@ -93,18 +102,18 @@ def launcher(
         return general
     calls, current_context = prepare(0), _cuda.driver().cuCtxGetCurrent
     if record and calls:
-        with device.active(), _cuda.outside_capture():
-            calls = [("", recorded(launch, stream, keep=plan))]
-            handle.stream = stream
+        with device.active(), lock, _cuda.outside_capture():
+            calls = [("", recorded(launch, stream, lease.private_stream, keep=plan))]
 
     def quick() -> object:
         if (
-            handle._stream != stream
-            or not current_context()[1] == device.context  # noqa: SIM201  (== is the quicker one)
+            not current_context()[1] == device.context  # noqa: SIM201  (== is the quicker one)
             or (current_stream and current_stream() != expected)
         ):
             return general()
-        with lock:  # threads may share a bound step
+        with lock:  # bound steps share a handle, and threads may share a step
+            if handle._stream != stream and not record:
+                handle.stream = stream
             for function, call in calls:
                 if status := call():
                     raw.check(function, status)

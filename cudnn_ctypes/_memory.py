@@ -1,9 +1,12 @@
 """GPU memory, allocated and freed in stream order."""
 
+import contextlib
 import ctypes
 import functools
 import sys
-from typing import Any
+import weakref
+from collections import deque
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +33,25 @@ def _pool(ordinal: int) -> Any:
     return pool
 
 
+class _Block(NamedTuple):
+    address: int
+    device: _cuda.Device
+    stream: int
+    stream_owner: object
+    exported: bool
+
+    def free(self) -> None:
+        with self.device.active():
+            if self.exported:
+                _cuda.call("cuCtxSynchronize")
+            _cuda.call("cuMemFreeAsync", self.address, self.stream or _cuda.LEGACY_STREAM)
+
+
+# Freeing older memory would break a graph capture, so it waits for the next allocation outside one.
+_deferred: deque[_Block] = deque()
+_captured: "weakref.WeakSet[Memory]" = weakref.WeakSet()
+
+
 class Memory:
     """One allocation, which belongs to one stream."""
 
@@ -40,18 +62,35 @@ class Memory:
         self.device = device
         self.stream = stream
         self.stream_owner = owner  # the stream must outlive the memory
-        if size:
-            with device.active():
-                pool, handle = _pool(device.ordinal), stream or _cuda.LEGACY_STREAM
-                self.address = int(_cuda.call("cuMemAllocFromPoolAsync", size, pool, handle))
+        if not size:
+            return
+        with device.active():
+            self._in_capture = _cuda.is_capturing(stream)
+            if self._in_capture:
+                _captured.add(self)
+            elif stream == _cuda.PER_THREAD_STREAM:
+                self.stream = 0  # to another thread, that handle means another stream
+            with contextlib.suppress(IndexError):
+                while _deferred and not self._near_a_capture():
+                    _deferred.popleft().free()
+            pool, handle = _pool(device.ordinal), self.stream or _cuda.LEGACY_STREAM
+            self.address = int(_cuda.call("cuMemAllocFromPoolAsync", size, pool, handle))
+
+    def _near_a_capture(self) -> bool:
+        streams = {self.stream, *[memory.stream for memory in _captured]}
+        return any(map(_cuda.is_capturing, streams))
 
     def __del__(self, exiting: Any = sys.is_finalizing) -> None:
         if not self.address or exiting() or _cuda.forked:
             return
+        block = _Block(self.address, self.device, self.stream, self.stream_owner, self.exported)
         with self.device.active():
-            if self.exported and not _cuda.is_capturing(self.stream):
-                _cuda.call("cuCtxSynchronize")
-            _cuda.call("cuMemFreeAsync", self.address, self.stream or _cuda.LEGACY_STREAM)
+            if self._in_capture and _cuda.is_capturing(self.stream):
+                block._replace(exported=False).free()  # the graph frees what it allocates
+            elif (self.stream or _captured) and self._near_a_capture():
+                _deferred.append(block)
+            else:
+                block.free()
 
     def copy(self, destination: int, source: int, size: int) -> None:
         """Copy bytes between this memory and the host, and wait until they have arrived."""

@@ -92,6 +92,8 @@ def _job(
         raise ArgumentError(f"x must have N, C and 1 to 3 spatial axes, not shape {x.shape}")
     if backward and dtype.kind == "i":
         raise ArgumentTypeError(f"a gradient needs a float dtype, not {dtype}")
+    if ceil_mode not in (False, True):
+        raise ArgumentTypeError(f"ceil_mode must be True or False, not {ceil_mode!r}")
     windows = Windows.checked(window, stride, padding, len(x.shape) - 2)
     pooled = windows.output_shape(x.shape, bool(ceil_mode))
     if backward and same_shape(dy=inputs[0], y=inputs[2]) != pooled:

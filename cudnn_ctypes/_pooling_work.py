@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from cudnn_ctypes import _hazards
+from cudnn_ctypes import _hazards, _work
 from cudnn_ctypes._arguments import Ints
 from cudnn_ctypes._calls import Call
 from cudnn_ctypes._descriptors import PoolingDescriptor, Windows
@@ -45,7 +45,8 @@ class Pooling(Work):
 
     def staging(self) -> Sequence[Ints | None]:
         order = self.views[-1].order
-        direct = [view.ascending for view in self.views]
+        # Cutting channels out of a large NHWC tensor leaves its span as it was.
+        direct = [v.ascending and v.span <= max(_work.MAX_SPAN, 1.5 * v.size) for v in self.views]
         direct[-1] = direct[-1] and not self.keep
         if self.backward:
             for i, j in (0, 2), (1, 3):  # dy shares its strides with y, and dx with x
@@ -63,15 +64,20 @@ class Pooling(Work):
         if not overflows and not self.is_too_large():
             return ()
         axes = range(2 if overflows else 0, len(self.x.shape))
-        for axis in sorted(axes, key=lambda axis: (axis < 2, self.reach(axis)), reverse=True):
+        for axis in sorted(axes, key=self.reach, reverse=True):
             if self.kept(self.views[-1]).shape[axis] > 1:
                 halves = self.divided(axis) if axis < 2 else self._halves(axis)
-                if all(half.x.size <= 0.9 * self.x.size for half in halves) or axis < 2:
+                if axis < 2 or all(half.x.size <= 0.9 * self.x.size for half in halves):
                     return halves
+        if overflows and len(self.x.shape) == 4:
+            # A window as large as the plane cannot be divided. One more axis makes it narrow.
+            views = tuple(view.select((0, 1, 2, 3, None)) for view in self.views)
+            windows = Windows(*((*v, n) for v, n in zip(self.windows, (1, 1, 0), strict=True)))
+            return [replace(self, views=views, windows=windows)]
         if overflows:
             raise UnsupportedError(
                 f"window {self.windows.window} is too large to divide {self.x.shape[2:]} into "
-                "planes on which cuDNN writes all of its output"
+                "volumes on which cuDNN writes all of its output"
             )
         return ()
 
@@ -97,7 +103,9 @@ class Pooling(Work):
         inputs, outputs = (axis, low, high), (axis, first, last)
         cuts = (outputs, inputs, outputs, inputs) if self.backward else (inputs, outputs)
         shift = cuts[-1][1]
-        keep = (*(k for k in self.keep if k[0] != axis), (axis, start - shift, stop - shift))
+        keep = tuple(kept for kept in self.keep if kept[0] != axis)
+        if (start, stop) != cuts[-1][1:]:
+            keep += ((axis, start - shift, stop - shift),)
         views = tuple(view.cut(*cut) for view, cut in zip(self.views, cuts, strict=True))
         return replace(self, views=views, keep=keep)
 

@@ -8,16 +8,17 @@ from cudnn_ctypes import _cuda
 from cudnn_ctypes._errors import DeviceError
 
 
-def recorded(launch: Callable[[int], object], stream: int, keep: object) -> Callable[[], None]:
-    """Record what `launch(some_stream)` does, and return a function that replays it on `stream`."""
+def recorded(
+    launch: Callable[[int], object], stream: int, recorder: int, keep: object
+) -> Callable[[], None]:
+    """Record what `launch(recorder)` does, and return a function that replays it on `stream`."""
     driver = _cuda.driver()
-    with _cuda.private_stream() as recorder:
-        relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-        _cuda.call("cuStreamBeginCapture", recorder, relaxed)
-        try:
-            launch(recorder)
-        finally:
-            graph = _cuda.call("cuStreamEndCapture", recorder)
+    relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+    _cuda.call("cuStreamBeginCapture", recorder, relaxed)
+    try:
+        launch(recorder)
+    finally:
+        graph = _cuda.call("cuStreamEndCapture", recorder)
     try:
         executable = _cuda.call("cuGraphInstantiate", graph, 0)
     finally:
@@ -37,4 +38,5 @@ def recorded(launch: Callable[[int], object], stream: int, keep: object) -> Call
 
 def _destroy(executable: Any, _kept: object) -> None:
     if not _cuda.forked:
-        _cuda.call("cuGraphExecDestroy", executable)  # launches in flight finish first
+        with _cuda.outside_capture():
+            _cuda.call("cuGraphExecDestroy", executable)  # launches in flight finish first

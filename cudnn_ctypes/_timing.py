@@ -18,9 +18,8 @@ def fastest(plans: Sequence[Plan], operands: Sequence[Operand], lease: Lease) ->
     """Time the plans on scratch copies of the operands' layouts, on a stream of their own."""
     if len(plans) == 1:
         return plans[0]
-    with _cuda.private_stream() as stream:
-        times = _times(plans, operands, lease, stream)
-        lease.handle.stream = 0
+    with lease.lock:
+        times = _times(plans, operands, lease, lease.private_stream)
     return plans[times.index(min(times))]
 
 
@@ -42,7 +41,7 @@ def _times(
     launches = [launcher(plan, stand_ins, stream, lease) for plan in plans]
     for _ in range(ROUNDS):
         for index, launch in enumerate(launches):
-            with contextlib.suppress(StatusError):  # some plans fail only at their launch
+            with contextlib.suppress(StatusError, DeviceError):  # some fail only at their launch
                 times[index] = min(times[index], _milliseconds(launch, stream))
     return times
 

@@ -14,65 +14,58 @@ PATH = Path(__file__).parent / "data" / "recording.npz"
 
 
 class Recorder(Target):
-    """Keeps which bits of a case's memory the real target changed, or the error that it raised."""
+    """Keeps, for each call, which bits of memory the real target changed, or its error."""
 
-    def __init__(self, name):
-        self.name, self.real = name, targets.load(name)
+    def __init__(self, name, changes):
+        self.name, self.real, self.changes, self.error = name, targets.load(name), changes, None
 
     def run(self, case, arena, outputs_only):
-        before = arena.memory.copy()
+        before, self.error = arena.memory.copy(), None
         try:
             self.real.run(case, arena, outputs_only)
         except StatusError as error:
             self.error = error.args
             raise
-        self.changes, self.error = before ^ arena.memory, None
+        self.changes.setdefault(f"{self.name} {case.id}", before ^ arena.memory)
 
 
 class Replay(Target):
-    def __init__(self, name, changes, error):
-        self.name, self.changes, self.error = name, changes, error
+    def __init__(self, entry, name=None):
+        self.entry, self.name = entry, name or entry["target"]
 
     def run(self, case, arena, outputs_only):
-        if self.error:
-            raise StatusError(*self.error)
-        arena.memory ^= self.changes
+        if self.entry["error"]:
+            raise StatusError(*self.entry["error"])
+        with np.load(PATH) as file:
+            arena.memory ^= file[f"{self.entry['target']} {case.id}"]
 
 
 def entries():
-    """Each recorded case, with the target that replays it."""
+    """Each recorded case, with its target and its verdict."""
     with np.load(PATH) as file:
-        index = json.loads(file["index"].item())
-        for number, entry in enumerate(index["cases"]):
-            yield entry, lambda n=number, e=entry: Replay(e["target"], _changes(n), e["error"])
+        return json.loads(file["index"].item())["cases"]
 
 
-def _changes(number):
-    with np.load(PATH) as file:
-        return file[str(number)]
+def fits(defect):
+    """A crash leaves nothing to record, and of the large outputs only one compresses well."""
+    crashes = any("crash" in symptom for symptom in defect.symptoms)
+    return not crashes and (ids.parse(defect.case).cost < 2**22 or defect.name == "pool-unwritten")
 
 
 def record():
-    # A crash leaves nothing to record, and the large cases would not fit.
-    wanted = [
-        (defect.targets[0], ids.parse(defect.case).id)
-        for defect in DEFECTS.values()
-        if not any("crash" in symptom for symptom in defect.symptoms)
-        and (ids.parse(defect.case).cost < 2**22 or defect.name == "pool-unwritten")
-    ]
+    wanted = [(d.targets[0], ids.parse(d.case).id) for d in DEFECTS.values() if fits(d)]
     small = [case_id for case_id, size in catalog.listed().items() if 1 < size < 1000]
-    wanted += [("cudnn", case_id) for case_id in small[::71] if case_id.count("/") > 3]
-    recorders, arrays, cases = {name: Recorder(name) for name in dict(wanted)}, {}, []
-    for name, case_id in wanted:
-        recorder = recorders[name]
-        result = catalog.run(case_id, recorder)
+    wanted += [("cudnn", case_id) for case_id in small[::71] if "max_plain/back" not in case_id]
+    changes, cases = {}, []
+    recorders = {name: Recorder(name, changes) for name in dict(wanted)}
+    for name, case_id in dict.fromkeys(wanted):
+        result = catalog.run(case_id, recorders[name])
         if result.status != "unsupported":
-            arrays[str(len(cases))] = np.empty(0) if recorder.error else recorder.changes
             verdict = {"status": result.status, "defects": result.defects}
-            cases.append({"id": case_id, "target": name, "error": recorder.error, **verdict})
+            cases.append({"id": case_id, "target": name, "error": recorders[name].error, **verdict})
     facts = recorders["cudnn"].real.describe()
     index = {"cudnn": facts["cudnn"], "gpu": facts["gpu"], "cases": cases}
-    np.savez_compressed(PATH, index=json.dumps(index), **arrays)
+    np.savez_compressed(PATH, index=json.dumps(index), **changes)
 
 
 if __name__ == "__main__":

@@ -64,10 +64,10 @@ class Driver:
         return 0, mode
 
     def cuStreamIsCapturing(self, stream):
-        return 0, self.capture is not None
+        return 0, self.capture is not None and int(stream) == self.capturing
 
     def cuStreamBeginCapture(self, stream, mode):
-        self.capture = []
+        self.capture, self.capturing = [], stream
         return SUCCESS
 
     def cuStreamEndCapture(self, stream):
@@ -105,10 +105,10 @@ class Driver:
     def cuStreamCreate(self, flags):
         return 0, 1000 + next(self._numbers)
 
-    def cuStreamDestroy(self, stream):
+    def cuEventSynchronize(self, event):
         return SUCCESS
 
-    cuEventSynchronize = cuGraphDestroy = cuGraphExecDestroy = cuStreamDestroy
+    cuGraphDestroy = cuGraphExecDestroy = cuEventSynchronize
 
     def cuEventElapsedTime(self, start, end):
         """The cost, by `prices`, of the launches since this was last asked."""
@@ -288,6 +288,7 @@ def forget_devices():
     gc.collect()  # while the driver that made them is still in place
     _launch._idle.clear()
     _launch._all.clear()
+    _launch.private_streams.clear()
 
 
 def install(monkeypatch):

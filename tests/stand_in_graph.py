@@ -49,7 +49,7 @@ class Executable:
     built = 0
 
     def __init__(self, operations, handle, nth, avoided):
-        self.operations, self.workspace, self.lock = operations, 64, threading.Lock()
+        self.operations, self.workspace, self.lock = operations, 0, threading.Lock()
         for operation in operations:
             if "pw_descriptor" in operation._attributes and _node_name(operation) not in _NODES:
                 raise UnsupportedError("the stand-in has no such node")

@@ -179,20 +179,22 @@ def test_a_results_memory_is_not_reused_while_a_consumer_needs_it(torch):
 def test_capture_in_a_cuda_graph(torch):
     x = torch.zeros(2, 4, 6, 8, device="cuda")
     a, b, c, d = (torch.empty_like(x) for _ in range(4))
+    e = torch.from_dlpack(cudnn.activation(x, "relu"))  # dropped during the capture
     step, graph = cudnn.bind(cudnn.activation, a, "tanh", out=b), torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         cudnn.pool(x, "max", 3, stride=1, padding=1, out=a)
         step()
         cudnn.softmax(b[..., ::2], 1, out=c[..., ::2])  # staged
         cudnn.activation(b, "gelu", out=d)  # with a plan built during the capture
-        e = torch.from_dlpack(cudnn.activation(x, "relu")) + 1
+        e = torch.from_dlpack(cudnn.activation(x, "relu"))
+        f = torch.from_dlpack(cudnn.activation(e, "relu")) + 1
     for _ in range(2):
         x.normal_()
         graph.replay()
         expected = torch.nn.functional.max_pool2d(x, 3, 1, 1).tanh()
         torch.testing.assert_close(c[..., ::2], expected[..., ::2].softmax(1))
         torch.testing.assert_close(d, torch.nn.functional.gelu(expected))
-        assert torch.equal(e, x.relu() + 1)
+        assert torch.equal(f, x.relu() + 1)
 
 
 def test_replayed_calls_can_be_captured_too(cupy):

@@ -24,6 +24,7 @@ def torch():
         "pool/max/forward/float32/1x1x4096x4096/window=1x513/stride=1/padding=0x256",
         "pool/average_include_padding/forward/float16/1x1x9000000/window=1025/stride=1/padding=99",
         "pool/average_exclude_padding/backward/float32/1x1x9000000/window=300/stride=7/beta=1",
+        "pool/average_include_padding/backward/float32/1x1x3000x3000/window=3000",
         "pool/max/backward/float32/1x65537x3x40/window=1x33/stride=1x7",
     ],
 )

@@ -6,6 +6,11 @@ import stand_in_graph
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cudnn_ctypes as cudnn
+from cudnn_ctypes._descriptors import Windows
+from cudnn_ctypes._graph import backend
+from cudnn_ctypes._pooling_work import Pooling
+from cudnn_ctypes._views import View
+from cudnn_ctypes._work import plan
 
 X = np.linspace(-4, 4, 24, dtype=np.float32).reshape(2, 3, 4)
 LARGE = 2**18 + 77
@@ -83,7 +88,7 @@ def test_bind_touches_nothing_and_its_step_only_launches(stand_in):
     assert len(stand_in.driver.allocations) == 1
     log, result = logged(stand_in, step)
     assert result is x
-    assert {entry[0] for entry in log} <= {"activation", "graph", "free"}
+    assert {entry[0] for entry in log} <= {"activation", "graph"}
     assert_array_equal(x.numpy(), 2 * host.clip(0))
 
 
@@ -124,3 +129,62 @@ def test_one_shot_calls_share_their_plans_and_build_none_needlessly(stand_in):
         y = cudnn.activation(cudnn.to_device(host), "leaky_relu", coef=slope)
         assert_allclose(y.numpy(), np.where(host > 0, host, slope * host))
     assert stand_in_graph.Executable.built == before + 1
+
+
+def test_steps_share_a_handle_and_keep_their_own_streams(stand_in):
+    arrays = [cudnn.to_device(np.ones(LARGE, "f8"), stream=5 + n % 2) for n in range(6)]
+    steps = [cudnn.bind(cudnn.activation, x, "relu", out=x) for x in arrays]
+    assert len(stand_in.streams) == 1
+    log, _ = logged(stand_in, lambda: [step() for step in steps])
+    assert log == [("activation", 5), ("activation", 6)] * 3
+
+
+def test_a_step_refuses_an_array_that_has_changed(stand_in):
+    x, memory = cudnn.to_device(X.ravel()[:8]), cudnn.to_device(X.ravel())
+    out = WithInterface(memory[:8])
+    step = cudnn.bind(cudnn.activation, x, "relu", out=out)
+    out.__cuda_array_interface__ = memory[1:9].__cuda_array_interface__
+    with pytest.raises(ValueError, match="has changed"):
+        step()
+
+
+def test_bind_survives_a_graph_engine_that_does_not_compile(stand_in, monkeypatch):
+    monkeypatch.setattr(backend, "Executable", lambda *_: cudnn.raw.check("finalize", 4001))
+    x = cudnn.to_device(np.ones(LARGE, "float16"))
+    assert logged(stand_in, cudnn.bind(cudnn.activation, x, "elu", out=x))[0] == [("activation", 0)]
+    with pytest.raises(cudnn.StatusError, match="COMPILATION_FAILED"):
+        cudnn.activation(x, "gelu")
+
+
+def test_our_own_recordings_pin_no_plans(stand_in):
+    before = len(backend._captured)
+    step = cudnn.bind(cudnn.activation, cudnn.to_device(X), "abs")
+    assert logged(stand_in, step)[0][0][0] == "replay"
+    assert len(backend._captured) == before
+
+
+def test_memory_dropped_during_a_capture_is_freed_after_it(stand_in):
+    older = WithInterface(cudnn.to_device(X))
+    stand_in.driver.cuStreamBeginCapture(7, None)
+    newer = cudnn.DeviceArray(3, "float32", stream=7)
+    stand_in.driver.log.clear()
+    del older
+    assert stand_in.driver.log == []
+    stand_in.driver.cuStreamEndCapture(7)
+    log, _ = logged(stand_in, lambda: cudnn.DeviceArray(3, "float32"))
+    assert log == [("synchronize", "device"), ("free", 1)]
+    assert newer.shape == (3,)
+
+
+def test_memory_made_on_the_per_thread_stream_is_ordered_for_other_threads(stand_in):
+    x = cudnn.to_device(X, stream=2)
+    log, _ = logged(stand_in, lambda: cudnn.softmax(x, out=x, stream=2))
+    assert log == [("order", 1, 2), ("softmax", 2), ("order", 2, 1)]
+
+
+@pytest.mark.parametrize(("window", "most"), [(2, 4), (4096, 600)])
+def test_a_large_nhwc_tensor_is_planned_in_few_launches(stand_in, window, most):
+    x, y = (View.packed((1, 256, n, n), (0, 2, 3, 1)) for n in (4096, 4096 // window))
+    windows = Windows.checked(window, None, 0, 2)
+    options = {"dtype": np.dtype("f2"), "mode": "max", "windows": windows, "nan": "propagate"}
+    assert len(plan(Pooling(views=(x, y._replace(buffer=1)), **options)).calls) <= most

@@ -5,14 +5,17 @@ from made_up_runs import invoke, result, run, sweep
 
 from conformance.cli.merge import command
 from conformance.errors import UsageError
+from conformance.results import OPENING, selection_digest
 from conformance.results_file import load, save
 from conformance.shards import merge
+
+ALL = selection_digest(f"example/{index}" for index in (1, 2, 3))
 
 
 def shard(index, *, count=3, status="pass", host="a", cudnn="9.0.0", **changes):
     case = result(status, f"example/{index}", message=f"message {index}")
     environment = {"host": host, "cudnn": cudnn, "device": 0}
-    whole = run(case, environment=environment, shard=(index, count), selection="s", seconds=1.0)
+    whole = run(case, environment=environment, shard=(index, count), selection=ALL, seconds=1.0)
     return f"{index}.json", replace(whole, **changes)
 
 
@@ -22,7 +25,7 @@ def test_shards_in_any_order_become_the_whole_run():
         *(part.cases[0] for _, part in shards),
         environment=shards[0][1].environment,
         sweeps=[sweep()],
-        selection="s",
+        selection=ALL,
         seconds=3.0,
     )
 
@@ -97,3 +100,16 @@ def test_one_whole_run_becomes_a_report(tmp_path):
     save(run(result("fail")), tmp_path / "a.json")
     assert invoke(command, tmp_path / "a.json", "--junit", tmp_path / "a.xml")[0] == 1
     assert "<failure" in (tmp_path / "a.xml").read_text()
+
+
+def test_shards_that_have_lost_a_case_are_refused():
+    with pytest.raises(UsageError, match="exactly the cases"):
+        merge([shard(1), shard(2), shard(3, cases=[])])
+
+
+def test_shards_that_could_not_start_fail_and_leave_the_others_whole():
+    broken = {"cases": [result("fail", OPENING, message="truncated")], "untested": "Not opened."}
+    merged = merge([shard(1), shard(2, **broken), shard(3, **broken)])
+    assert [case.id for case in merged.cases] == ["example/1", OPENING]
+    assert merged.cases[1].message == "2.json: truncated\n3.json: truncated"
+    assert merged.verdict()[0] == 1

@@ -1,5 +1,6 @@
 """`cudnn-conformance diff`."""
 
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -11,6 +12,7 @@ from rich.progress import track
 from conformance import results_file
 from conformance.compare import Comparison, Rules, fleet, pair
 from conformance.compare.show import section_lines
+from conformance.defects import DEFECTS
 from conformance.errors import UsageError
 from conformance.results import Exit, Run
 from conformance.text import printable
@@ -54,12 +56,26 @@ def _read(paths: list[Path]) -> Iterator[tuple[str, Run]]:
     shards: dict[tuple[int, int], Path] = {}
     for path in track(paths, "Reading", console=console, transient=True, disable=quiet):
         run = results_file.load(path)
+        _settle(run)
         if run.shard:
             shards[run.shard] = path
         if len(shards) > 1:
             both = " and ".join(map(str, shards.values()))
             raise UsageError(f"{both} are different shards: join shards with `merge` first")
         yield "baseline" if path == results_file.BASELINE else str(path), run
+
+
+def _settle(run: Run) -> None:
+    """Whether a defect that comes and goes has shown says nothing about a run."""
+    for result in run.cases:
+        if result.defects and (lasting := _lasting(result.defects)) != result.defects:
+            result.defects, result.error = lasting, None
+            result.status = "known" if lasting else "pass"
+
+
+@functools.cache
+def _lasting(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for name in names if not (name in DEFECTS and DEFECTS[name].intermittent))
 
 
 def _print(comparison: Comparison, rules: Rules) -> None:

@@ -10,7 +10,7 @@ from conformance import bench, console, runner
 from conformance.cli import shared
 from conformance.errors import UsageError
 from conformance.reports.outputs import Outputs
-from conformance.results import Run
+from conformance.results import Run, selection_digest
 
 
 def command(
@@ -45,7 +45,7 @@ def command(
     def work(setup: bench.Setup) -> tuple[Run, Callable[[], None]]:
         with bench.opened(setup, len(runner.batches(sizes))) as opened:
             run = opened.run
-            run.strict, run.shard, run.selection = strict, part, runner.selection_digest(selection)
+            run.strict, run.shard, run.selection = strict, part, selection_digest(selection)
             if opened.workers:
                 with console.progress(len(sizes)) as advance:
                     runner.run_cases(opened, sizes, timeout, advance)

@@ -1,5 +1,6 @@
 """What changed from one run to another."""
 
+import re
 from enum import Enum
 
 from conformance.compare import (
@@ -13,7 +14,7 @@ from conformance.compare import (
     settings,
 )
 from conformance.reports import counted, ulp
-from conformance.results import Binade, Result, Run
+from conformance.results import OPENING, Binade, Result, Run
 
 
 class Change(Enum):
@@ -66,6 +67,7 @@ def compare(before: Run, after: Run, rules: Rules) -> Comparison:
     problems = {change.value: len(found[change]) for change in counts}
     common = [(old[id_], result) for id_, result in new.items() if id_ in old]
     tested = [(a, b) for a, b in common if "unsupported" not in (a.status, b.status)]
+    tested = [(a, b) for a, b in tested if a.id != OPENING]
     clean = f"NO REGRESSION in {counted(len(tested), 'case')}."
     if failures := sum(map(after.is_failure, new.values())):
         clean += f" The second run still has {counted(failures, 'failure')}."
@@ -108,10 +110,18 @@ def _is_more_wrong(old: Result, new: Result, binades: list[tuple[Binade, Binade]
         return True
     if any(is_beyond_bound(b) and not is_beyond_bound(a) for a, b in binades):
         return True
-    if new.status != "fail" or old.error is None or new.error is None:
+    if new.status == "fail" and not _kinds(new) <= _kinds(old):
+        return True
+    if old.error is None or new.error is None:
         return False
     doubled = [b for a, b in binades if b.error > 2 * a.error]
     return new.error > 2 * old.error or any(map(is_beyond_bound, doubled))
+
+
+def _kinds(result: Result) -> set[str]:
+    """The ways in which a case failed, which begin the lines of its message."""
+    kinds = "wrong|unwritten|stray-write|changed-input|unrepeatable|refused|exception"
+    return set(re.findall(f"^({kinds}): ", result.message, re.MULTILINE))
 
 
 def _describe(old: Result, new: Result, binades: list[tuple[Binade, Binade]]) -> Finding:

@@ -54,8 +54,9 @@ def elu_goes_by_y(found: Evidence) -> Estimate:
 
 
 def swish_gradient_cancels(found: Evidence) -> Estimate:
-    """b y + s (1 - b y) subtracts two terms of the size of b x."""
-    return _wider(found, 4 * found.case.number.working.unit * _argument(found) * abs(_dy(found)))
+    """b y + s (1 - b y) subtracts two terms of the size of b x, and at worst loses the 1."""
+    lost = np.minimum(4 * found.case.number.working.unit * _argument(found), 1)
+    return _wider(found, lost * abs(_dy(found)))
 
 
 def lowest_for_minus_infinity(found: Evidence) -> Estimate:
@@ -68,11 +69,23 @@ def gradient_lost(found: Evidence) -> Estimate:
 
 
 def sum_overflows(found: Evidence) -> Estimate:
-    x = found.inputs["x"].astype(found.case.number.exact)
-    sizes = found.redone(x=np.where(np.isfinite(x), abs(x), 0)).value
-    can_overflow = sizes * math.prod(found.case["window"]) > found.case.number.working.largest
-    actual = found.actual.astype(sizes.dtype)
-    return _instead(found, can_overflow & ~np.isfinite(actual), actual)
+    """The terms of either sign may add up to their infinity, and both infinities to NaN."""
+    x, number = found.inputs["x"], found.case.number
+    limit = number.working.largest / math.prod(found.case["window"])
+    up, down = (
+        found.redone(x=np.fmax(sign * x.astype(number.exact), 0)).value > limit for sign in (1, -1)
+    )
+    actual = found.actual.astype(found.estimate.value.dtype) * np.sign(found.case["alpha"])
+    possible = np.where(np.isnan(actual), up & down, np.where(actual > 0, up, down))
+    return _instead(found, possible & ~np.isfinite(actual), actual)
+
+
+def windows_dropped(found: Evidence) -> Estimate:
+    """An input gets only some of the gradients that are its due."""
+    # The sum of a subset lies between that of the negative terms and that of the positive ones.
+    half = found.redone(dy=abs(found.inputs["dy"])).value / 2
+    middle = found.estimate._replace(value=found.estimate.value / 2)
+    return _wider(found._replace(estimate=middle), half)
 
 
 def short_accumulator(found: Evidence) -> Estimate:
@@ -130,7 +143,8 @@ def rounds_twice(found: Evidence) -> Estimate:
 def log_softmax_cancels(found: Evidence) -> Estimate:
     """x - (max + log(sum)) rounds the logarithm at the size of the maximum."""
     top = abs(found.exact("x").max(axes(found.case), keepdims=True))
-    return _wider(found, found.case.number.working.unit * top)
+    terms = math.prod(found.case.shape[axis] for axis in axes(found.case))
+    return _wider(found, np.minimum(found.case.number.working.unit * top, math.log(terms)))
 
 
 def approximate_tanh(found: Evidence) -> Estimate:

@@ -14,6 +14,7 @@ class Finding(NamedTuple):
     # wrong, unwritten, stray-write, changed-input, unrepeatable, refused, exception or crash
     kind: str
     text: str
+    outputs: int = 0  # how many are wrong or unwritten
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.text}"
@@ -44,7 +45,8 @@ class Defect:
     """A defect, with a signature of one of two kinds.
 
     A `model` gives the values that the defect produces, and explains only the elements that it
-    predicts. `symptoms` are the beginnings of the findings that it explains.
+    predicts. `symptoms` are the beginnings of the findings that it explains, for up to `extent`
+    outputs, and only if the `control` case, which lacks the cause, comes out right.
     """
 
     name: str
@@ -54,7 +56,12 @@ class Defect:
     applies: Callable[[Case], bool]
     model: Callable[[Evidence], Estimate] | None = None
     symptoms: Collection[str] = ()
+    extent: Callable[[Case], int] | None = None
+    control: Callable[[Case], Case] | None = None
+    intermittent: bool = False  # it shows in some runs of a case and not in others
     seen_on: tuple[str, ...] = ("9.14.0", "9.19.0")
 
-    def explains(self, finding: Finding) -> bool:
-        return str(finding).startswith(tuple(self.symptoms))
+    def explains(self, case: Case, finding: Finding) -> bool:
+        if not str(finding).startswith(tuple(self.symptoms)):
+            return False
+        return self.extent is None or finding.outputs <= self.extent(case)

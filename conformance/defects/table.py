@@ -1,15 +1,10 @@
 """The one table of known defects. docs/defects.md has the evidence for each."""
 
-import math
 from collections.abc import Callable
 
-import numpy as np
-
-from conformance.arena import LAYOUTS
 from conformance.case import Case
-from conformance.defects import models
+from conformance.defects import causes, models
 from conformance.defects.signature import Defect
-from cudnn_ctypes._views import View
 
 # The array functions keep their users from some defects, so those must not show through them.
 RAW = ("cudnn",)
@@ -20,7 +15,6 @@ FORWARD, BACKWARD, EITHER = (False,), (True,), (False, True)
 MAXIMA, AVERAGES = "max max_plain", "average_include_padding average_exclude_padding"
 SOFTMAXES = "accurate fast log"
 GARBLED = ("wrong", "unwritten", "stray-write", "unrepeatable")
-_PACKED = {"nchw", "offset"}
 NHWC = "in=nhwc/out=nhwc"
 
 
@@ -31,54 +25,22 @@ def when(
     return lambda case: case.mode in names and case.backward in directions and bool(also(case))
 
 
-def _is_16_bit(case: Case) -> bool:
-    return case.number.dtype.itemsize == 2
-
-
-def _threads(case: Case) -> int:
-    """The threads that cuDNN asks for on one plane."""
-    shapes = case.operation.shapes(case)
-    plane = shapes["y" if case.backward and case.mode == "max_plain" else "out"][2:]
-    width: int = case["window"][-1]
-    return math.prod(plane) * min(width, 256)
-
-
-def _output(case: Case) -> View:
-    layout = LAYOUTS[case["out"]]
-    array = layout.view(np.empty(layout.storage(case.shape), np.int8), case.shape)
-    return View(array.shape, array.strides)
-
-
-def _is_spaced(case: Case) -> bool:
-    return _output(case).cut(0, 0, 1).is_packed() and not _output(case).is_packed()
-
-
-def _is_5d_nhwc(case: Case) -> bool:
-    is_5d = len(case.shape) == 5 and case["axis"] != "instance"
-    return is_5d and _output(case).strides[case["axis"]] == 1
-
-
-def _overflows(case: Case) -> bool:
-    return _threads(case) > 2**31 - 256
-
-
 TABLE = [
     Defect(
         "pool-unwritten",
         "Pooling leaves output unwritten, silently, once a plane times the window's width is 2^31.",
         "pool/max/forward/float32/1x1x1x9000000/window=1x1025/stride=1x1",
         RAW,
-        when(f"{MAXIMA} {AVERAGES}", EITHER, _overflows),
+        when(f"{MAXIMA} {AVERAGES}", EITHER, causes.overflows),
         symptoms=["unwritten"],
+        extent=causes.skipped_outputs,
     ),
     Defect(
         "pool-kills-process",
         "Where that plane times the threads per window is a multiple of 2^32, the process dies.",
         "pool/max/forward/float32/1x1x4096x4096/window=1x513/stride=1x1/padding=0x256",
         RAW,
-        when(
-            f"{MAXIMA} {AVERAGES}", EITHER, lambda c: _overflows(c) and -_threads(c) % 2**32 < 256
-        ),
+        when(f"{MAXIMA} {AVERAGES}", EITHER, causes.wraps_to_zero),
         symptoms=["crash: killed by SIGFPE"],
     ),
     Defect(
@@ -86,8 +48,8 @@ TABLE = [
         "On such a plane, plain max pooling's gradient leaves windows out, and reports success.",
         "pool/max_plain/backward/float32/1x1x32x320001/window=3x255/stride=1x1/padding=1x127",
         RAW,
-        when("max_plain", BACKWARD, _overflows),
-        symptoms=["wrong", "unwritten"],
+        when("max_plain", BACKWARD, causes.overflows),
+        models.windows_dropped,
     ),
     Defect(
         "pool-grid-limit",
@@ -98,7 +60,7 @@ TABLE = [
         symptoms=[
             f"refused: cudnnPooling{direction} returned CUDNN_STATUS_{status}"
             for direction in ("Forward", "Backward")
-            for status in ("NOT_SUPPORTED", "EXECUTION_FAILED_CUDART")
+            for status in ("NOT_SUPPORTED", "EXECUTION_FAILED")
         ],
     ),
     Defect(
@@ -107,38 +69,41 @@ TABLE = [
         "activation/relu/forward/float16/1x1x1x2147483647/inplace",
         RAW,
         lambda case: case.operation.name == "activation" and case.cost > 2**31 - 2**20,
-        symptoms=["refused: cudnnActivationForward returned CUDNN_STATUS_EXECUTION_FAILED_CUDART"],
+        symptoms=["refused: cudnnActivationForward returned CUDNN_STATUS_EXECUTION_FAILED"],
     ),
     Defect(
         "softmax-mixed-layouts",
         "Softmax gives wrong values, silently, where its output's strides are not its input's.",
         "softmax/accurate/forward/float32/2x5x3x7/axis=instance/out=nhwc",
         RAW,
-        when(SOFTMAXES, EITHER, lambda c: c["in"] != c["out"] and {c["in"], c["out"]} != _PACKED),
+        when(SOFTMAXES, EITHER, causes.has_mixed_strides),
         symptoms=GARBLED,
+        control=causes.packed,
     ),
     Defect(
         "softmax-5d-unwritten",
         "Softmax over the channels of a 5-D NHWC tensor can leave most of its output unwritten.",
         f"softmax/accurate/forward/float64/2x5x2x3x4/{NHWC}",
         RAW,
-        when(SOFTMAXES, EITHER, _is_5d_nhwc),
+        when(SOFTMAXES, EITHER, causes.is_5d_nhwc),
         symptoms=["unwritten"],
+        control=causes.packed,
     ),
     Defect(
         "softmax-batch-stride",
-        "Softmax can disregard the stride of N where the only gaps are between the images.",
+        "Softmax by instance disregards the stride of N where the only gaps are between images.",
         "softmax/accurate/forward/float32/5x40x1x1/axis=instance/in=spaced/out=spaced",
         RAW,
-        when(SOFTMAXES, EITHER, _is_spaced),
+        when(SOFTMAXES, EITHER, causes.has_spaced_instances),
         symptoms=["wrong", "unwritten", "stray-write"],
+        control=causes.packed,
     ),
     Defect(
         "softmax-rounds-twice",
         "In 16 bits, softmax rounds its exponentials before it divides them: up to 1.5 ULP.",
         "softmax/accurate/forward/float16/2x129x1x3",
         LEGACY,
-        when("accurate fast", FORWARD, _is_16_bit),
+        when("accurate fast", FORWARD, causes.is_16_bit),
         models.rounds_twice,
     ),
     Defect(
@@ -170,8 +135,9 @@ TABLE = [
         "Plain max pooling's gradient adds in 16 bits; the deterministic one adds in float32.",
         "pool/max_plain/backward/float16/1x2x700/window=257/stride=5/padding=100",
         RAW,
-        when("max_plain", BACKWARD, _is_16_bit),
+        when("max_plain", BACKWARD, causes.is_16_bit),
         models.short_accumulator,
+        intermittent=True,
     ),
     Defect(
         "max-gradient-flushes",
@@ -180,6 +146,7 @@ TABLE = [
         RAW,
         when("max_plain", BACKWARD, lambda case: case.dtype == "float32"),
         models.flushes_subnormals,
+        intermittent=True,
     ),
     Defect(
         "max-gradient-tie-order",

@@ -72,6 +72,8 @@ class ArrayTarget(Target):
                 raise NotImplementedError("the graph API has no softmax, and no int8 here")
             if case.options.get("unguarded"):
                 return _pool_unguarded(case, list(map(on_device, arena.arrays.values())))
+            if case.mode == "max_plain":
+                raise NotImplementedError("the graph API has one kind of max pooling")
             if case.operation.name == "pool" and case.backward and max(case.shape[2:]) == 1:
                 raise NotImplementedError("the graph API's pooling gradient fails on a 1x1 plane")
         if case.operation.name == "activation" and case.dtype == "float64":

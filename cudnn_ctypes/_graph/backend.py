@@ -12,7 +12,7 @@ from cudnn_ctypes._calls import WORKSPACE
 from cudnn_ctypes._errors import StatusError, UnsupportedError
 from cudnn_ctypes._handle import Handle
 from cudnn_ctypes._interop import ALIGNMENT
-from cudnn_ctypes._launch import thread_lease
+from cudnn_ctypes._launch import private_streams, thread_lease
 from cudnn_ctypes._resource import Resource
 from cudnn_ctypes._views import View
 
@@ -152,7 +152,7 @@ def _cached(
         return f"the graph API has no engine for these tensors: {error}"
 
 
-# A CUDA graph refers to the kernels that it captured, so their plans must never be freed.
+# A user's CUDA graph refers to the kernels that it captured, so their plans must never be freed.
 _captured: set[Executable] = set()
 
 
@@ -185,7 +185,7 @@ class GraphCall(NamedTuple):
         arguments = handle.pointer, plan.plan.pointer, pack.pointer
 
         def launch(_alive: object = (pack, scalars)) -> int:
-            if _cuda.is_capturing(handle._stream):
+            if handle._stream != private_streams.get(handle) and _cuda.is_capturing(handle._stream):
                 _captured.add(plan)
             with plan.lock:
                 return execute(*arguments)  # type: ignore[no-any-return]

@@ -16,6 +16,7 @@ BOX = 2**15  # elements; the reference's temporaries then stay in the CPU's cach
 
 class Activation(Operation):
     name = "activation"
+    has_sums = False
     modes = tuple(cases.COEFFICIENTS)
     options = {"coef": Option(options.numbers, ()), "nan": options.NAN, **options.COMMON}  # noqa: RUF012
 

@@ -48,7 +48,8 @@ class Pooling(Operation):
         case = case.but(window=window, stride=stride, padding=padding)
         if min(reference.pooled_shape(case)) < 1:
             raise ValueError("the window does not fit the padded input")
-        if math.prod(map(max, case.shape[2:], window)) > 4 * math.prod(case.shape[2:]) + 2**20:
+        padded = math.prod(case.shape[:2]) * math.prod(map(max, case.shape[2:], window))
+        if padded > 4 * math.prod(case.shape) + 2**20:
             raise ValueError("the window is far larger than the input")
         if case["inplace"] or (
             case.backward and (case.number.is_integer or case["nan"] == "ignore")
