@@ -125,19 +125,16 @@ def _job(inputs: Sequence[View], dtype: DType, mode: str, coef: Any, nan: str) -
         if engine == "graph" or (engine is None and not has_legacy):
             yield from graph(native=engine == "graph", timed=is_large)
             return
-        # bind may use the graph only where our formulas meet the suite's bound. Where the legacy
-        # call misses that bound, it is a candidate only if the graph API has no engine.
-        if bound and engine is None and has_graph and (dtype.itemsize == 2 or mode in EXACT_MODES):
-            misses = ("elu", "sigmoid") if dtype.name == "bfloat16" else ("elu",)
-            legacy_is_right = mode != "swish" and (backward or mode not in misses)
-            if legacy_is_right:
-                yield legacy()
-            if is_large or not legacy_is_right:
-                yield from graph(native=False, timed=is_large)
-            if not legacy_is_right:
-                yield legacy(last_resort=True)
-        else:
-            yield legacy()
+        rivals = bound and engine is None and has_graph
+        has_far_tail = mode == "sigmoid" and dtype.name != "float16"
+        if rivals and (mode == "swish" or (not backward and (mode == "elu" or has_far_tail))):
+            yield from graph(native=False, timed=is_large)
+            yield legacy(last_resort=True)  # it misses the bound
+            return
+        yield legacy()
+        # Otherwise a formula competes only where it is as close as the legacy call.
+        if rivals and is_large and (dtype.itemsize == 2 or mode in EXACT_MODES):
+            yield from graph(native=False, timed=True)
 
     return Job(same_shape(**named), named["x"].order, works)
 

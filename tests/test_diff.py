@@ -254,6 +254,21 @@ def test_two_gpus_in_a_folder_are_equals_and_not_before_and_after(diff):
     assert diff("0.json", "1.json", "--fleet")[0] == 1
 
 
+def test_an_installation_that_never_loaded_is_no_clean_comparison(diff):
+    broken = run(result("fail", "setup/open-target"))
+    assert diff(broken, broken)[0] == 3
+
+
+def test_a_new_kind_of_failure_is_a_regression(diff):
+    before = run(result("fail", message="wrong: 1 of 64 outputs."))
+    after = run(result("fail", message="wrong: 1 of 64 outputs.\nstray-write: 8 guard elements"))
+    assert (diff(before, before)[0], diff(before, after)[0]) == (0, 1)
+
+
+def test_a_defect_that_comes_and_goes_is_no_regression(diff):
+    assert diff(run(result("pass")), run(result("known:max-gradient-16-bit-sum")))[0] == 0
+
+
 def test_the_word_baseline_names_the_shipped_file(diff, tmp_path, monkeypatch):
     monkeypatch.setattr(results_file, "BASELINE", tmp_path / "shipped.json.gz")
     results_file.save(run(result()), results_file.BASELINE)

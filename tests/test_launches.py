@@ -100,6 +100,7 @@ def test_bind_touches_nothing_and_its_step_only_launches(stand_in):
         ("relu", "float32", "graph", "graph"),
         ("tanh", "float32", "graph", "activation"),  # the graph's would miss the bound
         ("elu", "float16", "activation", "graph"),  # the legacy call's would
+        ("sigmoid", "float32", "activation", "graph"),
     ],
 )
 def test_bind_takes_the_fastest_engine_that_meets_the_bound(

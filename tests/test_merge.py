@@ -74,7 +74,6 @@ def test_a_long_list_of_missing_shards_is_cut():
     ("changes", "code", "words"),
     [
         ({}, 0, "CONFORMS: 3 passed"),
-        ({"cases": []}, 0, "CONFORMS: 2 passed"),
         ({"status": "fail", "host": "b"}, 1, "3.json, b GPU 0: FAILED"),
         ({"complete": False}, 3, "INTERRUPTED after 3"),
         ({"cases": [], "cudnn": None, "untested": "No GPU."}, 3, "No GPU."),

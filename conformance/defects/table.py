@@ -127,7 +127,9 @@ TABLE = [
         "In NHWC, a window whose maximum is -inf or the lowest float passes on no gradient.",
         f"pool/max/backward/float32/2x8x9x11/window=3x3/stride=2x2/padding=1x1/{NHWC}/data=lowest",
         LEGACY,
-        when(MAXIMA, BACKWARD, lambda case: "nhwc" in (case["in"], case["out"])),
+        when(
+            MAXIMA, BACKWARD, lambda case: "nhwc" in (case["in"], case["out"]) or case.shape[1] == 1
+        ),
         models.gradient_lost,
     ),
     Defect(
@@ -216,7 +218,7 @@ TABLE = [
     ),
     Defect(
         "graph-exp",
-        "The graph API's exp, also within sigmoid and swish, is off by about |x| ULP in float32.",
+        "The graph API's exp, also within sigmoid and swish, is up to 64 ULP off in float32.",
         "activation/exp/forward/float32/1x1x1x64/data=tails",
         GRAPH,
         when("exp sigmoid swish softplus", EITHER, lambda case: case.dtype == "float32"),

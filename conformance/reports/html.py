@@ -31,11 +31,6 @@ class _Cell:
     def count(self, status: str) -> int:
         return sum(result.status == status for result in self.results)
 
-    @property
-    def worst_pass(self) -> float | None:
-        errors = [r.error for r in self.results if r.status == "pass" and r.error is not None]
-        return max(errors, default=None)
-
 
 def save(run: Run, path: Path) -> None:
     write_atomically(path, render(run))

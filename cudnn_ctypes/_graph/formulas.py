@@ -66,6 +66,12 @@ def _forward(mode: str, coef: Sequence[float], nan: str, x: Node, fine: bool) ->
             return where(x > 0.0, x, x * coef[0])
         case "sigmoid":
             return _sigmoid(x, fine)
+        case "swish" if fine:
+            # Far to the left the gate is subnormal and has lost digits: form it e^32 higher.
+            z = x * coef[0]
+            small = _exp((z < -64.0) * 32.0 - abs(z), fine)
+            near = _quotient(x * where(z < 0.0, small, 1.0), small + 1.0, fine)
+            return where(z < -64.0, where(small > 0.0, x * small * math.exp(-32), small), near)
         case "swish":
             gate = _sigmoid(x, fine, coef[0])
             return where(gate > 0.0, x * gate, gate)  # infinity times a gate of 0 is 0
@@ -75,11 +81,11 @@ def _forward(mode: str, coef: Sequence[float], nan: str, x: Node, fine: bool) ->
             return _tanh(x * coef[0], fine) * coef[1]
         case "elu":
             t = _tanh(x * 0.5, fine)  # exp(x) - 1 = 2 t / (1 - t), with nothing to cancel
-            return where(x < 0.0, t / (1.0 - t) * (2 * coef[0]), x)
+            return where(x < 0.0, _quotient(t, 1.0 - t, fine) * (2 * coef[0]), x)
         case "softplus":
             # log(1 + t) = 2 atanh(t / (2 + t)), whose series converges quickly for t <= 1.
             t = _exp(abs(x) * -1.0, fine)
-            q = t * node("RECIPROCAL", t * 0.5 + 1.0) if fine else t / (t * 0.5 + 1.0)
+            q = _quotient(t, t * 0.5 + 1.0, fine)
             series = [1 / (4**k * (2 * k + 1)) for k in range(7 if fine else 4)]
             return node("RELU_FWD", x) + q * _polynomial(q * q, series)
         case "power":
@@ -133,6 +139,10 @@ def _polynomial(x: Node, coefficients: Sequence[float]) -> Node:
     for coefficient in reversed(coefficients[:-2]):
         result = result * x + coefficient
     return result
+
+
+def _quotient(a: Node, b: Node, fine: bool) -> Node:
+    return a * node("RECIPROCAL", b) if fine else a / b  # DIV is quicker, and up to 2 ULP off
 
 
 def _clamped(x: Node, limit: float = 200.0) -> Node:
