@@ -101,13 +101,14 @@ def pool_backward(
 
 def _first_maxima(x: Any, window: Ints, stride: Ints, padding: Ints, counts: Ints) -> Any:
     """The flat index of each window's first maximum. NaN counts as the largest value."""
-    places = np.arange(x.size).reshape(x.shape)
+    places = np.arange(x.size, dtype=np.uint32).reshape(x.shape)
     axes = enumerate(zip(window, stride, padding, counts, strict=True), 2)
     for axis, (size, step, before, count) in reversed(list(axes)):
         # Padding repeats the nearest element, which changes neither a maximum nor its place.
         picks = np.clip(np.arange((count - 1) * step + size) - before, 0, x.shape[axis] - 1)
         every = (*[slice(None)] * axis, slice(None, None, step))
         views = [sliding_window_view(a.take(picks, axis), size, axis)[every] for a in (x, places)]
-        winners = views[0].argmax(-1)[..., None]
+        pieces = np.array_split(views[0], 1 + views[0].size // 2**22, axis)  # argmax copies each
+        winners = np.concatenate([piece.argmax(-1) for piece in pieces], axis)[..., None]
         x, places = (np.take_along_axis(view, winners, -1)[..., 0] for view in views)
     return places
