@@ -74,7 +74,8 @@ class Tally:
         free = 0 if expected.free is None else np.broadcast_to(expected.free, error.shape).sum()
         self.judged += error.size - int(free)
         if case.operation.has_sums and expected.error is not None:
-            is_blunt = (16 * expected.error > abs(expected.value)) & (bound > 4)
+            size = abs(expected.value)  # a result of exactly 0 is telling, whatever its bound
+            is_blunt = (16 * expected.error > size) & (size > 0) & (bound > 4)
             self.blunt += int(np.count_nonzero(is_blunt))
         rounded = error.size if largest <= 0.5 else np.count_nonzero(error <= 0.5)
         self.correctly_rounded += int(rounded - free)

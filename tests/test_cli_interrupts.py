@@ -56,7 +56,9 @@ def test_the_results_so_far_are_kept(tmp_path, words, trouble, send, number, kep
     assert not err.strip()
     saved = results(tmp_path / "r.json")
     assert saved["complete"] is False
-    last = (saved["cases"] or saved["sweeps"])[-1]
+    last = [case for case in saved["cases"] or saved["sweeps"] if case["status"] != "unsupported"][
+        -1
+    ]
     assert last["id"].startswith(kept)
     assert last["status"] == "pass"
 

@@ -78,7 +78,7 @@ def test_other_spellings_give_the_canonical_id(text, canonical):
         (f"{MAX}/1x1x4/window=2/padding=2", "smaller than the window"),
         (f"{MAX}/1x1x4/window=5", "does not fit"),
         (f"{MAX}/1x1x4/window=9000000/padding=8000000", "far larger"),
-        (f"{MAX}/65536x1x1/window=99999/stride=1/padding=99998", "the limit is 2^32"),
+        (f"{MAX}/65536x1x40000/window=40000/stride=1/padding=39999", "the limit is 2^32"),
         (f"{MAX}/1x1x4/window=1/inplace", "never in place"),
         (f"{LOG}/2x3/axis=2", "out of range"),
         (f"{LOG}/1x16777217", "at most 16777216"),
