@@ -56,7 +56,8 @@ def run_case(
 def _controlled(result: Result, case: Case, target: Target) -> Result:
     """A failure is not a defect's if it is still there without the defect's cause."""
     for make in filter(None, (DEFECTS[name].control for name in result.defects)):
-        if (control := run_case(make(case), target)).status == "fail":
+        control = make(case)
+        if control.id != case.id and run_case(control, target).status == "fail":
             return Result(case.id, "fail", message=f"{result.message}\n{control.id} fails too")
     return result
 

@@ -105,3 +105,9 @@ def test_a_sum_whose_bound_exceeds_it_is_no_pass():
     zeros = Spoiled("zeros", lambda arena: arena.arrays["out"].fill(0))
     assert catalog.run(case_id, zeros).status == "unsupported"
     assert catalog.run(f"{case_id}/data=positive", zeros).status == "fail"
+
+
+def test_a_case_that_is_its_own_control_is_run_once():
+    idle = Spoiled("cudnn", lambda arena: None)
+    result = catalog.run("softmax/accurate/forward/float64/1x1x3x2x5/axis=4", idle)
+    assert result.defects == ("softmax-5d-unwritten",)

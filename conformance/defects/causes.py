@@ -54,8 +54,9 @@ def has_spaced_instances(case: Case) -> bool:
 def is_5d_nhwc(case: Case) -> bool:
     if len(case.shape) != 5 or case["axis"] == "instance":
         return False
-    is_general = case.dtype == "float64" or case.shape[case["axis"]] > 512  # no special kernel
-    return is_general and _view(case, "out").strides[case["axis"]] == 1
+    # Plain NHWC with a few channels, below float64, has a kernel that is right.
+    is_plain = case["out"] == "nhwc" and case.dtype != "float64" and case.shape[1] <= 512
+    return not is_plain and _view(case, "out").strides[case["axis"]] == 1
 
 
 def packed(case: Case) -> Case:
