@@ -10,6 +10,7 @@ from conformance import catalog, console, ids, results_file
 from conformance.defects import DEFECTS
 from conformance.results import Result, Run
 from conformance.runner import as_result
+from conformance.targets import numpy as kernels
 from conformance.targets.base import Target
 from conformance.workers import Crash
 
@@ -108,6 +109,10 @@ def test_a_sum_whose_bound_exceeds_it_is_no_pass():
 
 
 def test_a_case_that_is_its_own_control_is_run_once():
-    idle = Spoiled("cudnn", lambda arena: None)
-    result = catalog.run("softmax/accurate/forward/float64/1x1x3x2x5/axis=4", idle)
-    assert result.defects == ("softmax-5d-unwritten",)
+    def first_row_only(arena):
+        x, out = (array[:, :, :1, :1] for array in arena.arrays.values())
+        kernels.softmax(x, out=out)
+
+    case_id = "softmax/accurate/forward/float64/1x1x3x2x5/axis=4"
+    assert catalog.run(case_id, Spoiled("cudnn", first_row_only)).status == "known"
+    assert catalog.run(case_id, Spoiled("cudnn", lambda arena: None)).status == "fail"

@@ -87,6 +87,7 @@ TABLE = [
         RAW,
         when(SOFTMAXES, EITHER, causes.is_5d_nhwc),
         symptoms=["unwritten"],
+        extent=lambda case: case.cost - case.shape[case["axis"]],  # it writes at least one row
         control=causes.packed,
     ),
     Defect(
