@@ -26,13 +26,14 @@ HOST_SIDE = "numpy+host"  # the numpy target, with the host/ cases on the real l
 
 
 class Setup(NamedTuple):
-    """What the command line says about where to run."""
+    """What the command line says about where and how to run."""
 
     target: str = "cudnn"
     library: Path | None = None
     device: int | None = None
     jobs: int | None = None
     allow_cpu: bool = False
+    strict: bool = False
 
 
 class Bench(NamedTuple):
@@ -130,10 +131,10 @@ def _variables(setup: Setup) -> dict[str, str]:
 @contextlib.contextmanager
 def opened(setup: Setup, batches: int) -> Iterator[Bench]:
     """Open a target for about that many batches. Ctrl-C within marks the run as interrupted."""
-    if setup.library and setup.target in ("numpy", "torch-cpu", "torch-cuda"):
+    if setup.library and setup.target in targets.OWN_MODULES:
         raise UsageError(f"--library has no effect on the target {setup.target}")
     started = time.monotonic()
-    run = Run(setup.target, describe_host())
+    run = Run(setup.target, describe_host(), strict=setup.strict)
     cores = min(len(os.sched_getaffinity(0)), MOST_WORKERS)
     roomy = psutil.virtual_memory().available // WORKER_BYTES
     count = max(1, min(setup.jobs or min(cores, roomy), batches))

@@ -13,11 +13,11 @@ from conformance import ids
 from conformance.defects import DEFECTS
 from conformance.grouping import group, pattern, split
 from conformance.reports import counted, repeat_command, ulp
-from conformance.results import STATUSES, Result, Run, Sweep
+from conformance.results import STATUSES, Exit, Result, Run, Sweep
 from conformance.text import printable
 
 SHOWN_FAILURES = 10
-_COLOURS = {0: "green", 1: "red", 3: "yellow"}
+COLOURS = {Exit.CONFORMS: "green", Exit.FAILED: "red", Exit.NOT_TESTED: "yellow"}
 
 
 def say(text: str = "", colour: str | None = None) -> None:
@@ -47,16 +47,17 @@ def show(run: Run, highlights: Sequence[Result] | None = None) -> None:
         say(f"cuDNN {facts['cudnn']}{gpu}: {facts['cudnn_path']}")
     results = run.results
     failures = [result for result in results if run.is_failure(result)]
+    families = group(failures, lambda result: split(result.id).family).values()
     if highlights is None:
         # One of each family first, so that a flood in one does not hide the others.
-        firsts = [items[0] for items in group(failures, lambda r: split(r.id).family).values()]
+        firsts = [items[0] for items in families]
         known = [result for result in results if result.status == "known" and len(results) == 1]
         highlights = list({r.id: r for r in firsts + failures + known}.values())[:SHOWN_FAILURES]
     for result in highlights:
         show_failure(run, result)
     if len(failures) > SHOWN_FAILURES:
         say("All failures (--json and --html have each one's details):")
-        for items in group(failures, lambda r: split(r.id).family).values():
+        for items in families:
             say(f"  {len(items):6,}  {pattern([result.id for result in items])}")
     _show_defects(run)
     declined = Counter(result.message for result in results if result.status == "unsupported")
@@ -66,7 +67,7 @@ def show(run: Run, highlights: Sequence[Result] | None = None) -> None:
     if results:
         say(", ".join(f"{counts[s]:,} {s}" for s in STATUSES) + f" in {run.seconds:.1f} s")
     code, verdict = run.verdict()
-    say(verdict, _COLOURS[code])
+    say(verdict, COLOURS[code])
 
 
 def _show_defects(run: Run) -> None:

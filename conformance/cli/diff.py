@@ -12,9 +12,10 @@ from rich.progress import track
 from conformance import results_file
 from conformance.compare import Comparison, Rules, fleet, pair
 from conformance.compare.show import section_lines
+from conformance.console import COLOURS
 from conformance.defects import DEFECTS
 from conformance.errors import UsageError
-from conformance.results import Exit, Run
+from conformance.results import Run
 from conformance.text import printable
 
 
@@ -84,8 +85,7 @@ def _print(comparison: Comparison, rules: Rules) -> None:
         for line in section_lines(section, rules):
             typer.echo(_one_line(line))
         typer.echo()
-    colors = {Exit.CONFORMS: "green", Exit.FAILED: "red"}
-    typer.secho(_one_line(comparison.verdict), bold=True, fg=colors.get(comparison.code, "yellow"))
+    typer.secho(_one_line(comparison.verdict), bold=True, fg=COLOURS[comparison.code])
 
 
 def _one_line(text: str) -> str:

@@ -44,11 +44,10 @@ def command(
     def work(setup: bench.Setup) -> tuple[Run, Callable[[], None]]:
         shrunk: list[Result] | None = None
         with bench.opened(setup, bench.MOST_WORKERS) as opened:
-            opened.run.strict = strict
             if opened.workers:
                 with console.progress(None):
                     shrunk = hunt.hunt(opened, seed, seconds, names, max_elements, console.say)
         return opened.run, lambda: console.show(opened.run, shrunk)
 
-    setup = bench.Setup(target, library, jobs=jobs)
+    setup = bench.Setup(target, library, jobs=jobs, strict=strict)
     shared.on_each_device(setup, device, Outputs(json, junit, html), work)

@@ -45,13 +45,13 @@ def command(
     def work(setup: bench.Setup) -> tuple[Run, Callable[[], None]]:
         with bench.opened(setup, len(runner.batches(sizes))) as opened:
             run = opened.run
-            run.strict, run.shard, run.selection = strict, part, selection_digest(selection)
+            run.shard, run.selection = part, selection_digest(selection)
             if opened.workers:
                 with console.progress(len(sizes)) as advance:
                     runner.run_cases(opened, sizes, timeout, advance)
         return run, lambda: console.show(run)
 
-    setup = bench.Setup(target, library, jobs=jobs, allow_cpu=allow_cpu)
+    setup = bench.Setup(target, library, jobs=jobs, allow_cpu=allow_cpu, strict=strict)
     shared.on_each_device(setup, device, Outputs(json, junit, html), work, part)
 
 

@@ -52,7 +52,6 @@ def command(
     def work(setup: bench.Setup) -> tuple[Run, Callable[[], None]]:
         with bench.opened(setup, len(cases) + total // 2**25) as opened:
             run = opened.run
-            run.strict = strict
             if opened.workers:
                 with console.progress(total) as advance:
                     sweep.run_sweeps(opened, cases, advance)
@@ -64,5 +63,5 @@ def command(
 
         return run, show
 
-    setup = bench.Setup(target, library, jobs=jobs)
+    setup = bench.Setup(target, library, jobs=jobs, strict=strict)
     shared.on_each_device(setup, device, Outputs(json, junit, html), work)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from conformance.diagnosis.children import Facts
 from conformance.diagnosis.inventory import Copy, Wheel, wheel_problems
+from conformance.reports import counted
 from conformance.results import Exit
 from cudnn_ctypes._install import hardware
 from cudnn_ctypes._install.problem import Problem
@@ -83,7 +84,7 @@ def verdict(problems: list[Problem], gpus: int, no_device: str) -> tuple[Exit, s
     if [problem.kind for problem in problems] == ["no-cudnn"]:
         return Exit.NOT_TESTED, "NO cuDNN was found."
     if problems:
-        return Exit.FAILED, f"BROKEN: {len(problems)} problem{'s' * (len(problems) > 1)}."
+        return Exit.FAILED, f"BROKEN: {counted(len(problems), 'problem')}."
     if not gpus:
         return Exit.NOT_TESTED, f"NOT TESTED on a GPU. cuDNN is sound, but {no_device}."
-    return Exit.CONFORMS, f"SOUND: cuDNN computed right on {gpus} GPU{'s' * (gpus > 1)}."
+    return Exit.CONFORMS, f"SOUND: cuDNN computed right on {counted(gpus, 'GPU')}."

@@ -12,11 +12,10 @@ import jinja2
 from conformance.defects import DEFECTS
 from conformance.files import write_atomically
 from conformance.grouping import group, split
+from conformance.numerics import FORMATS
 from conformance.reports import counted, machine, repeat_command, ulp
 from conformance.results import STATUSES, Result, Run, Sweep
 from conformance.text import printable
-
-_DTYPES = ("float16", "bfloat16", "float32", "float64", "int8")
 
 
 @dataclass
@@ -55,7 +54,7 @@ def render(run: Run) -> str:
         counts={status: counts[status] for status in STATUSES if counts[status]},
         cells=cells,
         rows=list(dict.fromkeys((family, not dtype) for family, dtype in cells)),
-        dtypes=[d for d in dict.fromkeys([*_DTYPES, *sorted(used)]) if d in used],
+        dtypes=[d for d in dict.fromkeys([*FORMATS, *sorted(used)]) if d in used],
         failing=[cell for cell in cells.values() if cell.failures],
         known={name: [r for _, r in pairs] for name, pairs in group(known, lambda p: p[0]).items()},
         defects=DEFECTS,

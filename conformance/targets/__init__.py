@@ -10,7 +10,7 @@ from conformance.targets.base import ModuleTarget, Target
 
 CUDNN_TARGETS = ("cudnn", "cudnn-graph", "cudnn-arrays", "cudnn-bind")
 GPU_TARGETS = (*CUDNN_TARGETS, "torch-cuda")
-_OWN_MODULES = ("numpy", "torch-cpu", "torch-cuda")
+OWN_MODULES = ("numpy", "torch-cpu", "torch-cuda")
 _FUNCTIONS = [
     f"{name}{end}" for name in ("activation", "pool", "softmax") for end in ("", "_backward")
 ]
@@ -22,11 +22,11 @@ def load(name: str) -> Target:
         from conformance.targets import cudnn
 
         return cudnn.LegacyTarget() if name == "cudnn" else cudnn.ArrayTarget(name)
-    if name in _OWN_MODULES:
+    if name in OWN_MODULES:
         return ModuleTarget(name, importlib.import_module(f"{__name__}.{name.replace('-', '_')}"))
     if name.endswith(".py") or not all(part.isidentifier() for part in name.split(".")):
         raise UsageError(
-            f"--target takes {', '.join(CUDNN_TARGETS + _OWN_MODULES)} or a module's name, "
+            f"--target takes {', '.join(CUDNN_TARGETS + OWN_MODULES)} or a module's name, "
             f"such as my_module for my_module.py, not {name!r}"
         )
     if str(Path.cwd()) not in sys.path:
