@@ -4,12 +4,14 @@ Streams are integer handles, and 0 is the legacy default stream.
 """
 
 import contextlib
+import ctypes
 import functools
 import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError, DeviceError, NoDeviceError
+from cudnn_ctypes._install.problem import cuda_version_text
 
 LEGACY_STREAM = 1  # CU_STREAM_LEGACY, which DLPack and the CUDA array interface also write for 0
 PER_THREAD_STREAM = 2
@@ -35,12 +37,34 @@ _FORK_ADVICE = (
 
 
 @functools.cache
+def symbol(name: str) -> Any:
+    """A driver function by its symbol's name, with no status check.
+
+    cuda-bindings 13 insists on each function's newest form, which a CUDA 12 driver may lack.
+    """
+    return ctypes.CDLL("libcuda.so.1")[name]
+
+
+def driver_cuda_version() -> int | None:
+    """The newest CUDA that the driver supports, as in 12020, even if it is too old to start."""
+    version = ctypes.c_int()
+    with contextlib.suppress(OSError, AttributeError):
+        symbol("cuDriverGetVersion")(ctypes.byref(version))
+    return version.value or None
+
+
+@functools.cache
 def _started_driver() -> Any:
     from cuda.bindings import driver
 
     try:
         (status,) = driver.cuInit(0)
-    except RuntimeError as error:  # the bindings could not load libcuda
+    except RuntimeError as error:  # the bindings could not load libcuda, or find its functions
+        if version := driver_cuda_version():
+            raise NoDeviceError(
+                f"the NVIDIA driver is too old: it supports CUDA {cuda_version_text(version)}, "
+                "and this package needs one for CUDA 12 (release 525 or later)"
+            ) from error
         raise NoDeviceError(
             "no NVIDIA driver was found (libcuda.so.1): install one, "
             "or start the container with GPU access"
@@ -71,6 +95,28 @@ def call(name: str, *arguments: Any) -> Any:
     if status:
         raise DeviceError(f"{name} returned {status.name}")
     return results[0] if len(results) == 1 else results
+
+
+def _attribute(ordinal: int, name: str) -> int:
+    code = getattr(driver().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+    return int(call("cuDeviceGetAttribute", code, ordinal))
+
+
+def capability(ordinal: int) -> tuple[int, int]:
+    """A GPU's compute capability."""
+    major, minor = (_attribute(ordinal, f"COMPUTE_CAPABILITY_{p}") for p in ("MAJOR", "MINOR"))
+    return major, minor
+
+
+def is_exclusive(ordinal: int) -> bool:
+    """Whether only one process at a time may have a context on a GPU."""
+    exclusive = driver().CUcomputemode.CU_COMPUTEMODE_EXCLUSIVE_PROCESS
+    return _attribute(ordinal, "COMPUTE_MODE") == int(exclusive)
+
+
+def has_memory_pools(ordinal: int) -> bool:
+    """A fractional vGPU has none."""
+    return bool(_attribute(ordinal, "MEMORY_POOLS_SUPPORTED"))
 
 
 class Device:
@@ -120,16 +166,11 @@ class DeviceInfo(NamedTuple):
 
 def device_infos() -> list[DeviceInfo]:
     """Describe every visible GPU."""
-    attributes = driver().CUdevice_attribute
-    capability = (
-        attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-        attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
-    )
     return [
         DeviceInfo(
             ordinal,
             call("cuDeviceGetName", 256, ordinal).partition(b"\0")[0].decode(),
-            ".".join(str(call("cuDeviceGetAttribute", part, ordinal)) for part in capability),
+            ".".join(map(str, capability(ordinal))),
             call("cuDeviceTotalMem", ordinal),
         )
         for ordinal in range(call("cuDeviceGetCount"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import NamedTuple
 
 from conformance.case import Arrays, Box, Case
@@ -40,6 +41,14 @@ class Evidence(NamedTuple):
         return self.inputs[name][self.box].astype(self.estimate.value.dtype)
 
 
+class Severity(StrEnum):
+    """What a defect does to a program that meets it, the gravest first."""
+
+    WRONG_VALUE = "wrong value"  # silently: no right digit, no output, or a write out of bounds
+    CRASH = "crash"  # the process dies, or a valid call fails
+    ACCURACY = "accuracy"  # some last digits, or a result in the range of the subnormals
+
+
 @dataclass(frozen=True)
 class Defect:
     """A defect, with a signature of one of two kinds.
@@ -50,6 +59,7 @@ class Defect:
     """
 
     name: str
+    severity: Severity
     summary: str
     case: str  # a minimal one, on the first of `targets`
     targets: tuple[str, ...]

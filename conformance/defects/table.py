@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from conformance.case import Case
 from conformance.defects import causes, models
-from conformance.defects.signature import Defect
+from conformance.defects.signature import Defect, Severity
 
 # The array functions keep their users from some defects, so those must not show through them.
 RAW = ("cudnn",)
@@ -28,6 +28,7 @@ def when(
 TABLE = [
     Defect(
         "pool-unwritten",
+        Severity.WRONG_VALUE,
         "Pooling leaves output unwritten, silently, once a plane times the window's width is 2^31.",
         "pool/max/forward/float32/1x1x1x9000000/window=1x1025/stride=1x1",
         RAW,
@@ -37,6 +38,7 @@ TABLE = [
     ),
     Defect(
         "pool-kills-process",
+        Severity.CRASH,
         "Where that plane times the threads per window is a multiple of 2^32, the process dies.",
         "pool/max/forward/float32/1x1x4096x4096/window=1x513/stride=1x1/padding=0x256",
         RAW,
@@ -45,6 +47,7 @@ TABLE = [
     ),
     Defect(
         "pool-gradient-dropped",
+        Severity.WRONG_VALUE,
         "On such a plane, plain max pooling's gradient leaves windows out, and reports success.",
         "pool/max_plain/backward/float32/1x1x32x320001/window=3x255/stride=1x1/padding=1x127",
         RAW,
@@ -53,6 +56,7 @@ TABLE = [
     ),
     Defect(
         "pool-grid-limit",
+        Severity.CRASH,
         "Pooling refuses some shapes with over 65,535 images, and its gradient as many channels.",
         "pool/average_include_padding/backward/float32/65536x1x1x40/window=1x33/stride=1x7",
         RAW,
@@ -65,6 +69,7 @@ TABLE = [
     ),
     Defect(
         "activation-size-limit",
+        Severity.CRASH,
         "An activation fails at its launch just under the limit of 2^31 elements.",
         "activation/relu/forward/float16/1x1x1x2147483647/inplace",
         RAW,
@@ -73,6 +78,7 @@ TABLE = [
     ),
     Defect(
         "softmax-mixed-layouts",
+        Severity.WRONG_VALUE,
         "Softmax gives wrong values, silently, where its output's strides are not its input's.",
         "softmax/accurate/forward/float32/2x5x3x7/axis=instance/out=nhwc",
         RAW,
@@ -82,6 +88,7 @@ TABLE = [
     ),
     Defect(
         "softmax-5d-unwritten",
+        Severity.WRONG_VALUE,
         "Softmax over the channels of a 5-D NHWC tensor can leave most of its output unwritten.",
         f"softmax/accurate/forward/float64/2x5x2x3x4/{NHWC}",
         RAW,
@@ -92,6 +99,7 @@ TABLE = [
     ),
     Defect(
         "softmax-batch-stride",
+        Severity.WRONG_VALUE,
         "Softmax by instance disregards the stride of N where the only gaps are between images.",
         "softmax/accurate/forward/float32/5x40x1x1/axis=instance/in=spaced/out=spaced",
         RAW,
@@ -101,6 +109,7 @@ TABLE = [
     ),
     Defect(
         "softmax-rounds-twice",
+        Severity.ACCURACY,
         "In 16 bits, softmax rounds its exponentials before it divides them: up to 1.5 ULP.",
         "softmax/accurate/forward/float16/2x129x1x3",
         LEGACY,
@@ -109,6 +118,7 @@ TABLE = [
     ),
     Defect(
         "log-softmax-cancels",
+        Severity.WRONG_VALUE,
         "Log softmax has an absolute error that grows with the row's maximum.",
         "softmax/log/forward/float32/4x6x5x7/data=shifted",
         LEGACY,
@@ -117,6 +127,7 @@ TABLE = [
     ),
     Defect(
         "max-of-minus-infinity",
+        Severity.WRONG_VALUE,
         "The maximum of a window of -inf is the type's lowest finite value.",
         "pool/max/forward/float32/1x1x2x2/window=2x2/data=minus_inf",
         BOTH,
@@ -125,6 +136,7 @@ TABLE = [
     ),
     Defect(
         "max-gradient-lost",
+        Severity.WRONG_VALUE,
         "In NHWC, a window whose maximum is -inf or the lowest float passes on no gradient.",
         f"pool/max/backward/float32/2x8x9x11/window=3x3/stride=2x2/padding=1x1/{NHWC}/data=lowest",
         LEGACY,
@@ -135,6 +147,7 @@ TABLE = [
     ),
     Defect(
         "max-gradient-16-bit-sum",
+        Severity.ACCURACY,
         "Plain max pooling's gradient adds in 16 bits; the deterministic one adds in float32.",
         "pool/max_plain/backward/float16/1x2x700/window=257/stride=5/padding=100",
         RAW,
@@ -144,6 +157,7 @@ TABLE = [
     ),
     Defect(
         "max-gradient-flushes",
+        Severity.ACCURACY,
         "In float32, plain max pooling's gradient flushes subnormal values to 0.",
         "pool/max_plain/backward/float32/1x2x4x4x4/window=2x2x2/stride=1x1x1/dy=subnormal",
         RAW,
@@ -153,6 +167,7 @@ TABLE = [
     ),
     Defect(
         "max-gradient-tie-order",
+        Severity.WRONG_VALUE,
         "Where H lies inside W in memory, plain max pooling gives a tie to another maximum.",
         "pool/max_plain/backward/float32/2x3x7x40/window=2x33/stride=1x3/padding=1x5"
         "/in=transposed/out=transposed/data=ties",
@@ -162,6 +177,7 @@ TABLE = [
     ),
     Defect(
         "average-overflows",
+        Severity.WRONG_VALUE,
         "An average is infinite or NaN where the sum of its window overflows.",
         "pool/average_include_padding/forward/float32/1x1x2x2/window=2x2/data=huge",
         BOTH,
@@ -170,6 +186,7 @@ TABLE = [
     ),
     Defect(
         "elu-cancels",
+        Severity.WRONG_VALUE,
         "ELU loses all relative accuracy just below 0; its absolute error stays near 1e-7.",
         "activation/elu/forward/float32/1x1x1x64/data=small",
         BOTH,
@@ -178,6 +195,7 @@ TABLE = [
     ),
     Defect(
         "elu-gradient-sign",
+        Severity.WRONG_VALUE,
         "ELU's gradient goes by the sign of y, so it is wrong for an alpha that is not positive.",
         "activation/elu/backward/float32/1x1x1x64/coef=-0.5",
         RAW,
@@ -186,6 +204,7 @@ TABLE = [
     ),
     Defect(
         "early-zero",
+        Severity.ACCURACY,
         "Sigmoid and swish are 0 below -88.72 (in float64, -709.78), where the result is not.",
         "activation/sigmoid/forward/float32/1x1x1x256/data=tails",
         BOTH,
@@ -194,6 +213,7 @@ TABLE = [
     ),
     Defect(
         "swish-nan",
+        Severity.WRONG_VALUE,
         "Swish is NaN at -inf, and its gradient at both infinities.",
         "activation/swish/forward/float32/1x1x1x1/data=minus_inf",
         BOTH,
@@ -202,6 +222,7 @@ TABLE = [
     ),
     Defect(
         "swish-gradient-cancels",
+        Severity.WRONG_VALUE,
         "Swish's gradient loses accuracy as x grows, and from 2^24 on in float32 it is 0, not 1.",
         "activation/swish/backward/float32/1x1x1x64/data=wide",
         BOTH,
@@ -210,6 +231,7 @@ TABLE = [
     ),
     Defect(
         "graph-tanh",
+        Severity.ACCURACY,
         "The graph API's tanh is the hardware's approximation: over 100 ULP in float32.",
         "activation/tanh/forward/float32/1x1x1x64",
         GRAPH,
@@ -219,6 +241,7 @@ TABLE = [
     ),
     Defect(
         "graph-exp",
+        Severity.ACCURACY,
         "The graph API's exp, also within sigmoid and swish, is up to 64 ULP off in float32.",
         "activation/exp/forward/float32/1x1x1x64/data=tails",
         GRAPH,
@@ -227,6 +250,7 @@ TABLE = [
     ),
     Defect(
         "graph-softplus",
+        Severity.WRONG_VALUE,
         "The graph API's softplus loses its left tail: the absolute error stays near 1e-7.",
         "activation/softplus/forward/float32/1x1x1x64/data=tails",
         GRAPH,
@@ -235,6 +259,7 @@ TABLE = [
     ),
     Defect(
         "graph-softplus-gradient",
+        Severity.ACCURACY,
         "The gradient of the graph API's softplus is 0 below -88.72, like its sigmoid.",
         "activation/softplus/backward/bfloat16/1x1x1x256/data=tails",
         GRAPH,
@@ -243,6 +268,7 @@ TABLE = [
     ),
     Defect(
         "graph-gelu",
+        Severity.WRONG_VALUE,
         "The graph API's GELU and its gradient lose their left tail, and are 0 below -5.6.",
         "activation/gelu/forward/float32/1x1x1x256/data=tails",
         GRAPH,
@@ -251,6 +277,7 @@ TABLE = [
     ),
     Defect(
         "graph-gelu-nan",
+        Severity.WRONG_VALUE,
         "The graph API's GELU is NaN at -inf, and its gradient at both infinities.",
         "activation/gelu/forward/float32/1x1x1x1/data=minus_inf",
         GRAPH,
@@ -259,6 +286,7 @@ TABLE = [
     ),
     Defect(
         "graph-kinks",
+        Severity.WRONG_VALUE,
         "At clipped ReLU's ceiling and ELU's 0, the graph API's gradient is 0 and alpha, not 1.",
         "activation/clipped_relu/backward/float32/1x1x1x64/data=ties",
         GRAPH,
@@ -267,6 +295,7 @@ TABLE = [
     ),
     Defect(
         "graph-pool-overrun",
+        Severity.WRONG_VALUE,
         "The first engine for 2-D NHWC pooling takes bfloat16 for float32, and overruns memory.",
         f"pool/max/forward/bfloat16/1x8x4x4/window=2x2/unguarded/{NHWC}",
         GRAPH,
@@ -275,6 +304,7 @@ TABLE = [
     ),
     Defect(
         "graph-pool-wide-window",
+        Severity.CRASH,
         "That engine makes an illegal memory access for a window 257 wide.",
         f"pool/max/forward/float16/1x2x1x700/window=1x257/stride=1x5/padding=0x100/unguarded/{NHWC}",
         GRAPH,
@@ -283,6 +313,7 @@ TABLE = [
     ),
     Defect(
         "graph-pool-nan-option",
+        Severity.WRONG_VALUE,
         "NHWC max pooling disregards its NaN option: one engine keeps NaN, and the other drops it.",
         f"pool/max/forward/float32/1x8x4x4x4/window=2x2x2/unguarded/{NHWC}/data=nan",
         GRAPH,
@@ -291,6 +322,7 @@ TABLE = [
     ),
     Defect(
         "graph-pool-gradient-crash",
+        Severity.CRASH,
         "The gradient of NHWC max pooling, given x and y but no index tensor, kills the process.",
         f"pool/max/backward/float16/2x8x7x7/window=3x3/stride=2x2/padding=1x1/unguarded/{NHWC}",
         GRAPH,
