@@ -41,6 +41,32 @@ def load() -> Library:
     return Library(cdll, path, build)
 
 
+@functools.cache
+def nvrtc() -> ctypes.CDLL:
+    """Load the NVRTC that this cuDNN uses, or raise `LibraryError` with the cause and remedy."""
+    library = load()
+    if files.is_dispatcher(library.path):
+        [graph] = files.sublibraries(library.path, ["graph"])
+        found = toolkit.find("nvrtc", library.build.cuda, graph.path or library.path)
+    else:
+        found = toolkit.any_nvrtc(_cuda.driver_cuda_version(), library.path)
+    _refuse(found.problem)
+    assert found.path
+    for builtins in toolkit.nvrtc_builtins(found.path):
+        open_file(builtins)
+    return open_file(found.path)
+
+
+@functools.cache
+def nvrtc_architectures() -> tuple[int, ...]:
+    """The compute capabilities that `nvrtc()` compiles for: 75 is 7.5."""
+    count = ctypes.c_int()
+    nvrtc().nvrtcGetNumSupportedArchs(ctypes.byref(count))
+    architectures = (ctypes.c_int * count.value)()
+    nvrtc().nvrtcGetSupportedArchs(architectures)
+    return tuple(architectures)
+
+
 def open_file(path: Path) -> ctypes.CDLL:
     """Load one intact library, binding every symbol now so that none can be missed later."""
     try:

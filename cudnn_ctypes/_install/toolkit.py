@@ -8,6 +8,8 @@ from cudnn_ctypes._install import files, search
 from cudnn_ctypes._install.problem import Problem
 
 _WHEELS = {"cublasLt": "nvidia-cublas", "nvrtc": "nvidia-cuda-nvrtc"}
+_ODD_SONAMES = {("nvrtc", 11): "libnvrtc.so.11.2"}  # from CUDA 11.2 to 11.8
+_CUDA_MAJORS = (13, 12)  # those that this package runs on
 _REINSTALL = "Reinstall it; for a wheel, with pip's --force-reinstall"
 
 
@@ -22,8 +24,8 @@ class Dependency(NamedTuple):
 def find(name: str, cuda: int, engines: Path) -> Dependency:
     """Find "cublasLt" or "nvrtc" for the sublibrary that asks for it."""
     major = cuda // 1000
-    soname = f"lib{name}.so.{major}"
-    if loaded := search.loaded(soname):
+    soname = _ODD_SONAMES.get((name, major), f"lib{name}.so.{major}")
+    if loaded := search.loaded(f"lib{name}.so.{major}"):
         return Dependency(loaded[0], False, None)
     own, others = search.places_of(engines), search.toolkit_places()
     if found := search.first([soname], own + others):
@@ -32,13 +34,32 @@ def find(name: str, cuda: int, engines: Path) -> Dependency:
         return Dependency(path, hidden, files.damage(path, _REINSTALL))
     present = {p.name for at in own + others for p in search.files(at.folder, f"lib{name}.so.??")}
     cause = f"This cuDNN was built for CUDA {major} and needs {soname}, which is missing"
-    # From CUDA 13 on, these wheels have the version in their number and not in their name.
-    wheel = f"{_WHEELS[name]}-cu{major}" if major < 13 else f"'{_WHEELS[name]}=={major}.*'"
-    remedy = f"Run pip install {wheel}"
+    remedy = f"Run pip install {wheel(name, major)}"
     if present:
         cause += f"; there is only {', '.join(sorted(present))}"
         remedy += f", or replace cuDNN with nvidia-cudnn-cu{max(present)[-2:]}"
     return Dependency(None, False, Problem(f"no-{name.lower()}", cause, remedy))
+
+
+def any_nvrtc(driver_cuda: int | None, library: Path) -> Dependency:
+    """Find the newest NVRTC that suits the driver, for a library that asks for none itself."""
+    newest = max(driver_cuda // 1000, _CUDA_MAJORS[-1]) if driver_cuda else _CUDA_MAJORS[0]
+    found = [find("nvrtc", major * 1000, library) for major in _CUDA_MAJORS if major <= newest]
+    cause = f"There is no NVRTC (libnvrtc.so) for CUDA {newest} or earlier"
+    remedy = f"Run pip install {wheel('nvrtc', newest)}"
+    none = Dependency(None, False, Problem("no-nvrtc", cause, remedy))
+    return next((nvrtc for nvrtc in found if nvrtc.path), none)
+
+
+def nvrtc_builtins(nvrtc: Path) -> list[Path]:
+    """The library that NVRTC opens by name to compile. Some wheels have no run path to it."""
+    beside = search.files(nvrtc.resolve().parent, "libnvrtc-builtins.so.??.?")
+    return [path for path in beside if not files.damage(path)]
+
+
+def wheel(name: str, major: int) -> str:
+    """What to ask pip for. From CUDA 13 on, the version is in the number and not in the name."""
+    return f"{_WHEELS[name]}-cu{major}" if major < 13 else f"'{_WHEELS[name]}=={major}.*'"
 
 
 def damaged_wheels() -> Iterator[Problem]:
