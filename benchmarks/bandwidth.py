@@ -11,7 +11,7 @@ import sys
 import cupy
 import torch
 from operations import Bare, operations
-from timing import gpu_microseconds, header, heading, row, with_bar
+from timing import gpu_microseconds, header, heading, random, row, with_bar
 from torch.nn import functional
 
 import cudnn_ctypes as cudnn
@@ -36,11 +36,6 @@ ACTIVATIONS = {
     "swish": functional.silu,
     "gelu": functional.gelu,
 }
-
-
-def random(shape, dtype, layout):
-    x = torch.randn(shape, device="cuda", dtype=dtype)
-    return x.movedim(1, -1).contiguous().movedim(-1, 1) if layout == "NHWC" else x
 
 
 def all_operations():

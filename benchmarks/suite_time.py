@@ -39,7 +39,7 @@ def assert_close_seconds(sampled=16):
     def check(block):
         bits = torch.arange(block * 2**24 - 2**31, (block + 1) * 2**24 - 2**31).int()
         x = bits.view(torch.float32)
-        actual = torch.from_dlpack(cudnn.activation(x.cuda(), "tanh")).cpu()
+        actual = cudnn.activation(x.cuda(), "tanh").cpu()
         torch.testing.assert_close(actual, x.double().tanh().float(), equal_nan=True)
 
     check(0)

@@ -10,6 +10,11 @@ from rich.progress import track
 import cudnn_ctypes as cudnn
 
 
+def random(shape, dtype, layout):
+    x = torch.randn(shape, device="cuda", dtype=dtype)
+    return x.movedim(1, -1).contiguous().movedim(-1, 1) if layout == "NHWC" else x
+
+
 def heading(title):
     version = cudnn.raw.cudnnGetVersion()
     print(

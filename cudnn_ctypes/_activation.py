@@ -1,7 +1,7 @@
 """Activations on any GPU array."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from cudnn_ctypes._arguments import NAN_OPTIONS, DType, Ints, choice
@@ -10,12 +10,15 @@ from cudnn_ctypes._descriptors import ActivationDescriptor
 from cudnn_ctypes._dispatch import Job, Operation, dispatch, same_shape
 from cudnn_ctypes._errors import ArgumentTypeError, UnsupportedError
 from cudnn_ctypes._graph import formulas
+from cudnn_ctypes._graph.nodes import Node
 from cudnn_ctypes._graph.pointwise import GraphPointwise
 from cudnn_ctypes._modes import LEGACY_ACTIVATIONS, coefficients
+from cudnn_ctypes._repair import Repair
 from cudnn_ctypes._views import View, simplified
-from cudnn_ctypes._work import LAUNCH_BOUND, Work
+from cudnn_ctypes._work import LAUNCH_BOUND, Work, power_of_two_within
 
 EXACT_MODES = ("relu", "clipped_relu")
+LEAST_FOR_FORMULA = 2**22  # elements in a one-shot call
 
 
 def activation(
@@ -45,11 +48,12 @@ def activation(
     nan : "propagate" or "ignore"
         With "ignore", relu and clipped_relu turn NaN into 0.
     out : GPU array, optional
-        It may be `x`. By default, a new `DeviceArray` in the layout of `x`.
+        It may be `x`. By default, a new array in the layout of `x`: CuPy's or PyTorch's if `x`
+        is, and otherwise a `DeviceArray`.
     stream : optional
         By default, the current stream of the arrays' library.
     engine : "legacy" or "graph", optional
-        By default, the legacy call where it can do the work.
+        Either gives cuDNN's own bits. By default, its wrong values are avoided or repaired.
     """
     return dispatch((FORWARD, alpha, beta, engine, mode, coef, nan), (x, out), stream)
 
@@ -75,6 +79,27 @@ def activation_backward(
 @dataclass(frozen=True, kw_only=True)
 class LegacyActivation(Work):
     descriptor: ActivationDescriptor
+    mode: str
+    coef: tuple[float, ...]
+    # On large arrays this is cheaper than a repair. Its plans are compiled for one size each, so
+    # it gets only the powers of two, of which there are few.
+    formula: Node | None = None
+
+    def repair(self) -> Repair | None:
+        backward = len(self.views) == 4
+        if not _is_flawed(self.mode, backward):
+            return None
+        kernel, x = (f"{self.mode}_gradient", 1) if backward else (self.mode, 0)
+        return Repair("activation", kernel, x, self.coef, simplified)
+
+    def parts(self) -> Sequence[Work]:
+        size = self.views[-1].size
+        is_flat = all(view.strides == (1,) for view in self.views)
+        if not (self.formula and is_flat and size >= LEAST_FOR_FORMULA):
+            return super().parts()
+        head, rest = self.divided(0, power_of_two_within(size))
+        common = {field.name: getattr(head, field.name) for field in fields(Work)}
+        return [next(GraphPointwise.variants(self.formula, True, False, common)), rest]
 
     def staging(self) -> Sequence[Ints | None]:
         views = simplified(self.views)
@@ -94,6 +119,11 @@ class LegacyActivation(Work):
             yield self.legacy_call("cudnnActivationBackward", (self.descriptor,), (y, dy, x, out))
 
 
+def _is_flawed(mode: str, backward: bool) -> bool:
+    """Whether the legacy call gives wrong values."""
+    return mode == "swish" or (mode == "elu" and not backward)
+
+
 def _job(inputs: Sequence[View], dtype: DType, mode: str, coef: Any, nan: str) -> Job:
     backward = len(inputs) == 3
     named = dict(zip(("dy", "x", "y") if backward else ("x",), inputs, strict=True))
@@ -108,29 +138,34 @@ def _job(inputs: Sequence[View], dtype: DType, mode: str, coef: Any, nan: str) -
     def works(engine: str | None, bound: bool, **common: Any) -> Iterator[Work]:
         common["views"] = simplified(common["views"])
 
-        def legacy(last_resort: bool = False) -> Work:
+        def legacy(**more: Any) -> Work:
             if not has_legacy:
                 what = "elu's gradient for coef <= 0" if mode == "elu" else mode
                 raise UnsupportedError(f"the legacy call lacks {what}: use the graph API")
             descriptor = ActivationDescriptor(mode, coef=values[0] if values else None, nan=nan)
-            return LegacyActivation(descriptor=descriptor, last_resort=last_resort, **common)
+            return LegacyActivation(descriptor=descriptor, mode=mode, coef=values, **common, **more)
+
+        def formula(native: bool = False) -> Node:
+            return formulas.build(mode, values, nan, backward, dtype.itemsize == 4, native)
 
         def graph(native: bool, timed: bool) -> Iterator[Work]:
             if not has_graph:
                 raise UnsupportedError(f"{mode} through the graph API has no engine for {dtype}")
-            result = formulas.build(mode, values, nan, backward, dtype.itemsize == 4, native)
-            yield from GraphPointwise.variants(result, bound, timed, common)
+            yield from GraphPointwise.variants(formula(native), bound, timed, common)
 
         is_large = bound and inputs[0].size >= LAUNCH_BOUND
         if engine == "graph" or (engine is None and not has_legacy):
             yield from graph(native=engine == "graph", timed=is_large)
             return
-        rivals = bound and engine is None and has_graph
-        has_far_tail = mode == "sigmoid" and dtype.name != "float16"
-        if rivals and (mode == "swish" or (not backward and (mode == "elu" or has_far_tail))):
+        may_use_formula = engine is None and has_graph
+        rivals, is_flawed = bound and may_use_formula, _is_flawed(mode, backward)
+        has_far_tail = mode == "sigmoid" and not backward and dtype.name != "float16"
+        if rivals and (is_flawed or has_far_tail):
             yield from graph(native=False, timed=is_large)
-            yield legacy(last_resort=True)  # it misses the bound
+            yield legacy(last_resort=True)  # it is slower, and may give 0 too early
             return
+        if may_use_formula and is_flawed and inputs[0].size >= LEAST_FOR_FORMULA:
+            yield legacy(formula=formula())
         yield legacy()
         # Otherwise a formula competes only where it is as close as the legacy call.
         if rivals and is_large and (dtype.itemsize == 2 or mode in EXACT_MODES):

@@ -3,14 +3,25 @@
 import functools
 import inspect
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from cudnn_ctypes import _activation, _cuda, _pooling, _softmax
-from cudnn_ctypes._dispatch import checked, hashable, layout, new_output, plans, works
+from cudnn_ctypes._device_array import DeviceArray
+from cudnn_ctypes._dispatch import (
+    Layout,
+    Request,
+    checked,
+    new_output,
+    normalized,
+    plans,
+    replaced_inputs,
+    works,
+)
 from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError
-from cudnn_ctypes._interop import READERS, Fingerprint, Source
+from cudnn_ctypes._interop import READERS, Fingerprint, Operand, Source
 from cudnn_ctypes._launch import launcher, thread_lease
+from cudnn_ctypes._memory import when_idle
 from cudnn_ctypes._operands import chosen_stream
 from cudnn_ctypes._timing import fastest
 
@@ -30,8 +41,8 @@ def bind(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Callable
 
     `function` is one of the six array functions. `bind` itself reads and writes none of the
     arrays. With no `engine`, it times those that meet the suite's error bound on scratch memory,
-    and takes the fastest. `step` keeps the arrays alive, and their memory must not move. With no
-    `stream`, it follows their library's current stream.
+    and takes the fastest. `step` keeps the arrays alive, follows them to new memory, and raises
+    if their layout has changed. With no `stream`, it follows their library's current stream.
     """
     if function not in _OPERATIONS:
         raise ArgumentTypeError(f"bind takes one of the six array functions, not {function!r}")
@@ -44,52 +55,77 @@ def bind(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Callable
     arrays = [options.pop(name) for name in operation.names]
     stream = options.pop("stream")
     shared = [options.pop(name) for name in ("alpha", "beta", "engine")]
-    request = hashable((operation, *shared, *options.values()))
+    request, types = normalized((operation, *shared, *options.values()))
     if arrays[-1] is None:
-        arrays[-1] = new_output(request, arrays[:-1], stream)
+        arrays[-1] = new_output(request, types, arrays[:-1], stream)
+    return _step(request, arrays, stream)
 
+
+def _step(request: Request, arrays: Sequence[Any], stream: Any) -> Callable[[], Any]:
     def read() -> tuple[Fingerprint, ...]:
         return tuple([READERS[type(array)](array) for array in arrays])
 
-    operands = checked(request, read())
-    views, dtype, ordinal = layout(operands)
-    device, lease = _cuda.device(ordinal), thread_lease(ordinal)
-    has_immutable = any(operand.source.immutable for operand in operands)
+    def examined(fingerprints: Sequence[Fingerprint]) -> tuple[list[Operand], Layout]:
+        operands = checked(request, fingerprints)
+        return operands, Layout.of(operands, replaced_inputs(fingerprints))
+
+    operands, layout = examined(read())
+    pairs = list(zip(arrays, operands, strict=True))
+    device, lease = _cuda.device(layout.device), thread_lease(layout.device)
+    # These keep the memory, even if an array is deleted while a kernel still reads it.
+    capsules = [array.__dlpack__() for array, operand in pairs if operand.source.immutable]
     with device.active(), _cuda.outside_capture():
-        plan = fastest(list(plans(works(request, views, dtype, bound=True))), operands, lease)
-        if has_immutable:
+        plan = fastest(list(plans(works(request, layout, bound=True))), operands, lease)
+        if capsules:
             _cuda.synchronize(0)  # from here on they are ready, and need no more ordering
 
-    def launch_for(fingerprints: tuple[Fingerprint, ...], *extras: Any) -> Callable[[], Any]:
-        items = checked(request, fingerprints)
-        if layout(items) != (views, dtype, ordinal):
-            raise ArgumentError("a bound array has changed its shape, strides or alignment")
+    @functools.lru_cache(8)
+    def launch_for(fingerprints: tuple[Fingerprint, ...]) -> Callable[[], Any]:
+        items, found = examined(fingerprints)
+        if found != layout:
+            raise ArgumentError(
+                "a bound array has changed its shape, strides, dtype, alignment or overlap"
+            )
         handle = chosen_stream(items)[0] if stream is None else _cuda.stream_handle(stream)
         settled = [
             item._replace(stream=handle, source=_SETTLED) if item.source.immutable else item
             for item in items
         ]
-        return launcher(plan, settled, handle, lease, arrays[-1], *extras)
+        return launcher(plan, settled, handle, lease, arrays[-1])
 
-    recent = functools.lru_cache(8)(launch_for)
+    needs = [
+        (array, operand.source.bytes_left, operand.base + operand.extent[1] - operand.pointer)
+        for array, operand in pairs
+        if operand.source.bytes_left
+    ]
+    changeable = [(READERS[type(a)], a) for a, operand in pairs if _can_change(a, operand)]
+    last = [reader(array) for reader, array in changeable], launch_for(read())
+    on_write = operands[-1].source.on_write
 
     def step() -> Any:
-        return recent(read())()
+        nonlocal last
+        for array, bytes_left, need in needs:
+            if bytes_left(array) < need:
+                raise ArgumentError("a bound array has lost its memory")
+        seen, launch = last
+        if changeable and seen != (now := [reader(array) for reader, array in changeable]):
+            last = now, (launch := launch_for(read()))
+        if on_write:
+            on_write(arrays[-1])
+        return launch()
 
-    sources = {operand.source for operand in operands if not operand.source.immutable}
-    watched = [source.current_stream for source in sources if source.current_stream]
-    result = step
-    if len(watched) <= 1 and all(source.orders_memory for source in sources):
-        # One question tells whether any array's stream has changed, so none need be read again.
-        watch = watched[0](ordinal) if watched else None
-        result = launch_for(read(), watch, step, plan.is_launch_bound)
-    if has_immutable:
-        weakref.finalize(result, _release, device, arrays).atexit = False
-    return result
+    if capsules:
+        weakref.finalize(step, _release, device, capsules).atexit = False
+    return step
 
 
-def _release(device: _cuda.Device, _arrays: object) -> None:
-    """Hold the arrays until no kernel can still be reading them."""
+def _can_change(array: Any, operand: Operand) -> bool:
+    """Whether a step must read an array again each time."""
+    if isinstance(array, DeviceArray):
+        return array._memory.in_graph  # reading it waits for the replays
+    return not operand.source.immutable
+
+
+def _release(device: _cuda.Device, capsules: list[object]) -> None:
     if not _cuda.forked:
-        with device.active():
-            _cuda.call("cuCtxSynchronize")
+        when_idle(device, capsules.clear)

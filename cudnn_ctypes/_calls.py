@@ -3,11 +3,14 @@
 import ctypes
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from cudnn_ctypes import raw
 from cudnn_ctypes._arguments import DType, scalar_type
 from cudnn_ctypes._resource import Resource
+
+if TYPE_CHECKING:
+    from cudnn_ctypes._handle import Handle
 
 # The last two of a launch's addresses: cuDNN's own scratch space, and ours for staged copies.
 WORKSPACE, SCRATCH = -2, -1
@@ -22,7 +25,7 @@ class Call(Protocol):
     @property
     def workspace(self) -> int: ...
 
-    def prepare(self, handle: Resource, addresses: Sequence[int]) -> Callable[[], int]:
+    def prepare(self, handle: "Handle", addresses: Sequence[int]) -> Callable[[], int]:
         """Return a function that only launches, and gives cuDNN's status."""
 
 

@@ -92,9 +92,18 @@ def driver() -> Any:
 def call(name: str, *arguments: Any) -> Any:
     """Call a driver function, and return its one result or the list of them."""
     status, *results = getattr(driver(), name)(*arguments)
-    if status:
-        raise DeviceError(f"{name} returned {status.name}")
+    check(name, status)
     return results[0] if len(results) == 1 else results
+
+
+def call_symbol(name: str, *arguments: Any) -> None:
+    """Call a driver function through `symbol`, with ctypes values."""
+    check(name, symbol(name)(*arguments))
+
+
+def check(name: str, status: int) -> None:
+    if status:
+        raise DeviceError(f"{name} returned {driver().CUresult(status).name}")
 
 
 def _attribute(ordinal: int, name: str) -> int:
@@ -114,6 +123,7 @@ def is_exclusive(ordinal: int) -> bool:
     return _attribute(ordinal, "COMPUTE_MODE") == int(exclusive)
 
 
+@functools.cache
 def has_memory_pools(ordinal: int) -> bool:
     """A fractional vGPU has none."""
     return bool(_attribute(ordinal, "MEMORY_POOLS_SUPPORTED"))

@@ -153,6 +153,11 @@ class Windows(NamedTuple):
             )
         return windows
 
+    def with_unit_axis(self, axis: int) -> "Windows":
+        """The same pooling, over one more spatial axis of length 1."""
+        pairs = zip(self, (1, 1, 0), strict=True)
+        return Windows(*((*values[:axis], unit, *values[axis:]) for values, unit in pairs))
+
     def output_shape(self, shape: Ints, ceil_mode: bool = False) -> Ints:
         """The shape of the result, as ONNX and PyTorch define it."""
         if len(shape) != len(self.window) + 2:

@@ -116,7 +116,7 @@ class DeviceArray:
     def __cuda_array_interface__(self) -> dict[str, Any]:
         if self._dtype.kind == "V":
             raise AttributeError("the CUDA array interface has no bfloat16: use DLPack")
-        self._memory.exported = True
+        self._memory.export()
         return {
             "version": 3,
             "shape": self.shape,
@@ -142,7 +142,7 @@ class DeviceArray:
         if stream != -1:
             with self._memory.device.active():
                 _cuda.order(self._memory.stream, _cuda.stream_handle(stream))
-        self._memory.exported = True
+        self._memory.export()
         return _dlpack.capsule(self._phantom(), self.device, max_version)
 
 

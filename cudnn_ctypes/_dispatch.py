@@ -1,12 +1,9 @@
 """What the array functions share: reading arrays, checking them, and caching their launches."""
 
 import functools
-import itertools
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from cudnn_ctypes import _cuda
 from cudnn_ctypes._arguments import DType, Ints, real
@@ -21,10 +18,10 @@ from cudnn_ctypes._work import Plan, Work, plan
 
 CACHED_PLANS = 256
 CACHED_LAUNCHES = 1024  # in each thread
-USES_BEFORE_RECORDING = 64  # recording a CUDA graph costs about as much as this many save
 
 # The operation, alpha, beta and the engine, and then the operation's own options.
 Request = tuple[Any, ...]
+_SIMPLE_TYPES = frozenset({int, float, bool, str, type(None)})
 
 
 class Job(NamedTuple):
@@ -60,35 +57,48 @@ def dispatch(request: Request, arrays: tuple[Any, ...], stream: Any) -> Any:
 
     A launch is cached under all that it depends on, addresses too, so a hit needs no checks.
     """
-    if arrays[-1] is None:
-        request = hashable(request)
-        arrays = (*arrays[:-1], new_output(request, arrays[:-1], stream))
-    key: tuple[Any, ...] = (request, stream if stream is None else _cuda.stream_handle(stream))
+    request, types = normalized(request)
+    is_new = arrays[-1] is None
+    if is_new:
+        arrays = (*arrays[:-1], new_output(request, types, arrays[:-1], stream))
+    key: tuple[Any, ...] = (request, types, None if stream is None else _cuda.stream_handle(stream))
     for array in arrays:
         key += (READERS[type(array)](array),)
-    try:
-        launch = _thread.launches.get(key)
-    except TypeError:
-        key = (hashable(request), *key[1:])
-        launch = _thread.launches.get(key)
+    launch = _thread.launches.get(key)
     if launch is None:
-        launch = _new_launch(key)
+        launch = _new_launch(*key)
         if len(_thread.launches) >= CACHED_LAUNCHES:
             _thread.launches.clear()
         _thread.launches[key] = launch
+    if not is_new and (on_write := key[-1][-1].on_write):
+        on_write(arrays[-1])
     launch()
     return arrays[-1]
 
 
-def hashable(request: Request) -> Request:
-    """Turn lists, iterators and NumPy arrays among the options into tuples."""
-    values = [item.tolist() if isinstance(item, np.ndarray) else item for item in request]
-    result = tuple(tuple(item) if isinstance(item, list | Iterator) else item for item in values)
-    try:
-        hash(result)
-    except TypeError as error:
-        raise ArgumentTypeError(f"options must be numbers, text or sequences: {error}") from None
-    return result
+def normalized(request: Request) -> tuple[Request, Hashable]:
+    """Return the request with only plain values and tuples of them, and also their types.
+
+    Caches need both, because 2.0 equals 2 and is no window.
+    """
+    types = tuple(map(type, request[1:]))
+    if _SIMPLE_TYPES.issuperset(types):
+        return request, types
+    options = [item if type(item) in _SIMPLE_TYPES else _plain(item) for item in request[1:]]
+    kinds: list[object] = [
+        tuple(map(type, item)) if type(item) is tuple else type(item) for item in options
+    ]
+    return (request[0], *options), tuple(kinds)
+
+
+def _plain(option: Any) -> Any:
+    if hasattr(option, "tolist"):  # an array or a scalar of any library
+        option = option.tolist()
+    if isinstance(option, tuple | list | Iterator):
+        return tuple([item if type(item) in _SIMPLE_TYPES else _plain(item) for item in option])
+    if not isinstance(option, Hashable):
+        raise ArgumentTypeError(f"options must be numbers, text or sequences, not {option!r}")
+    return option
 
 
 def checked(
@@ -106,21 +116,45 @@ def checked(
     return list(operands.values())
 
 
-def layout(operands: Sequence[Operand]) -> tuple[tuple[View, ...], DType, int]:
+class Layout(NamedTuple):
     """All that a plan depends on, besides the request."""
-    return tuple(operand.view for operand in operands), operands[0].dtype, operands[0].device
+
+    views: tuple[View, ...]
+    dtype: DType
+    device: int
+    in_place_of: Ints
+
+    @staticmethod
+    def of(operands: Sequence[Operand], in_place_of: Ints = ()) -> "Layout":
+        views = tuple(operand.view for operand in operands)
+        return Layout(views, operands[0].dtype, operands[0].device, in_place_of)
 
 
-def works(request: Request, views: tuple[View, ...], dtype: DType, bound: bool) -> Iterator[Work]:
+def replaced_inputs(fingerprints: Sequence[Fingerprint]) -> Ints:
+    """The inputs that start where the output does."""
+    *inputs, out = fingerprints
+    return tuple([index for index, item in enumerate(inputs) if item[0] == out[0]])
+
+
+def works(request: Request, layout: Layout, bound: bool) -> Iterator[Work]:
     """The ways to carry out a request, the default one first."""
     operation, alpha, beta, engine, *options = request
+    views, dtype, _, in_place_of = layout
     if engine not in (None, "legacy", "graph"):
         raise ArgumentError(f"engine must be 'legacy', 'graph' or None, not {engine!r}")
     job: Job = operation.job(views[:-1], dtype, *options)
     if views[-1].shape != job.shape:
         raise ArgumentError(f"out has shape {views[-1].shape}, but the result has {job.shape}")
-    alpha, beta = real("alpha", alpha, dtype), real("beta", beta, dtype)
-    return job.works(engine, bound, views=views, dtype=dtype, alpha=alpha, beta=beta)
+    return job.works(
+        engine,
+        bound,
+        views=views,
+        dtype=dtype,
+        alpha=real("alpha", alpha, dtype),
+        beta=real("beta", beta, dtype),
+        in_place_of=in_place_of,
+        is_repaired=engine is None,
+    )
 
 
 class _Template(NamedTuple):
@@ -128,23 +162,27 @@ class _Template(NamedTuple):
 
     plan: Plan
     operands: list[Operand]
-    extents: list[tuple[int, ...]]  # each operand's lowest and highest byte, from its base
+    extents: list[tuple[int, int]]
     stream: int
 
 
 @functools.lru_cache(CACHED_PLANS)
-def _template(request: Request, fingerprints: tuple[Fingerprint, ...]) -> _Template:
+def _template(
+    request: Request, _types: Hashable, fingerprints: tuple[Fingerprint, ...], in_place_of: Ints
+) -> _Template:
     operands = checked(request, fingerprints, overlaps=False)
-    views, dtype, device = layout(operands)
-    with _cuda.device(device).active():
-        first = next(plans(works(request, views, dtype, bound=False)))
-    extents = [tuple(bound * dtype.itemsize for bound in view.bounds) for view in views]
+    layout = Layout.of(operands, in_place_of)
+    with _cuda.device(layout.device).active():
+        first = next(plans(works(request, layout, bound=False)))
+    extents = [operand.extent for operand in operands]
     return _Template(first, operands, extents, chosen_stream(operands)[0])
 
 
-def _new_launch(key: tuple[Any, ...]) -> Callable[[], object]:
-    request, stream, *fingerprints = key
-    template = _template(request, tuple([(f[0] % ALIGNMENT, *f[1:]) for f in fingerprints]))
+def _new_launch(
+    request: Request, types: Hashable, stream: int | None, *fingerprints: Fingerprint
+) -> Callable[[], object]:
+    placeless = tuple([(f[0] % ALIGNMENT, *f[1:]) for f in fingerprints])
+    template = _template(request, types, placeless, replaced_inputs(fingerprints))
     bases = [fingerprint[0] - fingerprint[0] % ALIGNMENT for fingerprint in fingerprints]
     operands = [Operand(base, *o[1:]) for base, o in zip(bases, template.operands, strict=True)]
     start, stop = bases[-1] + template.extents[-1][0], bases[-1] + template.extents[-1][1]
@@ -153,17 +191,7 @@ def _new_launch(key: tuple[Any, ...]) -> Callable[[], object]:
             check_overlaps(dict(zip(request[0].names, operands, strict=True)), request[0].in_place)
             break
     stream = template.stream if stream is None else stream
-    arguments = template.plan, operands, stream, thread_lease(operands[0].device)
-    launch, uses = launcher(*arguments), itertools.count(1)
-    if not template.plan.is_launch_bound:
-        return launch
-
-    def counted() -> None:
-        if next(uses) == USES_BEFORE_RECORDING:
-            _thread.launches[key] = launcher(*arguments, record=True)
-        launch()
-
-    return counted
+    return launcher(template.plan, operands, stream, thread_lease(operands[0].device))
 
 
 def plans(ways: Iterator[Work]) -> Iterator[Plan]:
@@ -180,10 +208,13 @@ def plans(ways: Iterator[Work]) -> Iterator[Plan]:
         raise failures.pop()
 
 
-def new_output(request: Request, inputs: Sequence[Any], stream: Any) -> DeviceArray:
-    """Allocate a request's result, on the stream that will compute it."""
+def new_output(request: Request, types: Hashable, inputs: Sequence[Any], stream: Any) -> Any:
+    """Allocate a request's result: in an input's library, or on the stream that will compute it."""
     fingerprints = tuple([(0, *READERS[type(array)](array)[1:]) for array in inputs])
-    view, dtype, device, handle, index = _output_layout(request, fingerprints)
+    view, dtype, device, handle, index = _output_layout(request, types, fingerprints)
+    for array, fingerprint in zip(inputs, fingerprints, strict=True):
+        if allocate := fingerprint[-1].allocate:
+            return allocate(array, view)
     if stream is not None:
         handle = _cuda.stream_handle(stream)
     elif index is not None:
@@ -194,11 +225,11 @@ def new_output(request: Request, inputs: Sequence[Any], stream: Any) -> DeviceAr
 
 @functools.lru_cache(CACHED_LAUNCHES)
 def _output_layout(
-    request: Request, fingerprints: tuple[Fingerprint, ...]
+    request: Request, _types: Hashable, fingerprints: tuple[Fingerprint, ...]
 ) -> tuple[View, DType, _cuda.Device, int, int | None]:
     operation, _, beta, _, *options = request
     operands = checked(request, fingerprints)
-    views, dtype, device = layout(operands)
+    views, dtype, device, _ = Layout.of(operands)
     if real("beta", beta):
         raise ArgumentError("beta blends with the old contents of out, so it needs out=")
     job = operation.job(views, dtype, *options)

@@ -17,6 +17,10 @@ class UnsupportedError(ArgumentError):
     """The request makes sense, but cuDNN cannot carry it out, or not safely."""
 
 
+class MachineLimitError(UnsupportedError):
+    """This GPU or installation lacks something that the request needs."""
+
+
 class ClosedError(Error, ValueError):
     """An object was used after `close`."""
 

@@ -192,6 +192,8 @@ class Handle(Resource):
         scalars = real("alpha", alpha, first.dtype), real("beta", beta, first.dtype)
         call = LegacyCall(function, settings, arguments, first.dtype, *scalars)
         launch = call.prepare(self, [operand.pointer for operand in operands.values()])
+        if on_write := list(operands.values())[-1].source.on_write:
+            on_write(list(tensors.values())[-1][1])
         with self._device.active(), ordered(list(operands.values()), self._stream):
             raw.check(function, launch())
 

@@ -6,6 +6,7 @@ than through DLPack, and it tells us their current stream, to which their alloca
 """
 
 import functools
+import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,16 +28,21 @@ Fingerprint = tuple[int, Any, Any, Any, int, int, bool, "Source"]
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """How a library's arrays relate to streams."""
+    """How a library's arrays relate to streams and memory."""
 
     byte_strides: bool
     # The array's stream is also the one on which the library will next use or reuse its memory.
     orders_memory: bool = True
     immutable: bool = False
-    # For a library with a current stream: given a device, a quick way to ask for that stream.
-    current_stream: Callable[[int], Callable[[], int]] | None = None
+    has_current_stream: bool = False
     # Given an array, the object that keeps its stream alive.
     stream_owner: Callable[[Any], object] = lambda array: None
+    # Given an array and a packed view, a new array of that layout from the library's allocator.
+    allocate: Callable[[Any, View], Any] | None = None
+    # Tells the library that we are about to write to an array.
+    on_write: Callable[[Any], object] | None = None
+    # For arrays whose memory can be taken from them: the bytes left from the first element on.
+    bytes_left: Callable[[Any], float] | None = None
 
 
 class Operand(NamedTuple):
@@ -53,6 +59,12 @@ class Operand(NamedTuple):
     @property
     def pointer(self) -> int:
         return self.base + self.view.offset * self.dtype.itemsize
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        """The lowest byte, and one past the highest, counted from `base`."""
+        low, high = self.view.bounds
+        return low * self.dtype.itemsize, high * self.dtype.itemsize
 
 
 def decode(name: str, fingerprint: Fingerprint, buffer: int = 0) -> Operand:
@@ -75,7 +87,12 @@ def decode(name: str, fingerprint: Fingerprint, buffer: int = 0) -> Operand:
 
 _OWN = Source(byte_strides=False, stream_owner=lambda array: array._memory.stream_owner)
 _NUMBA = Source(byte_strides=True, stream_owner=lambda array: array.stream)
-_JAX = Source(byte_strides=False, orders_memory=False, immutable=True)
+_JAX = Source(
+    byte_strides=False,
+    orders_memory=False,
+    immutable=True,
+    bytes_left=lambda array: 0 if array.is_deleted() else math.inf,
+)
 _DLPACK = Source(byte_strides=False, orders_memory=False)
 _INTERFACE = Source(byte_strides=True, orders_memory=False)
 _HOST: Fingerprint = (0, (), None, None, -1, 0, True, _DLPACK)
@@ -84,13 +101,26 @@ _HOST: Fingerprint = (0, (), None, None, -1, 0, True, _DLPACK)
 def _read_own(array: DeviceArray) -> Fingerprint:
     memory, view = array._memory, array._view
     device = memory.device.ordinal
+    if memory.in_graph:
+        memory.wait_for_replays()
     return array._address, view[0], view[1], array._dtype, device, memory.stream, False, _OWN
 
 
 def _torch_reader() -> Callable[[Any], Fingerprint]:
+    torch = sys.modules["torch"]
     # torch.cuda.current_stream takes 3 us. This is the function that Triton's launcher uses.
-    current: Any = getattr(sys.modules["torch"]._C, "_cuda_getCurrentRawStream", None)
-    source = Source(False, current_stream=lambda device: functools.partial(current, device))
+    current: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+
+    def allocate(x: Any, view: View) -> Any:
+        return torch.empty_strided(view.shape, view.strides, dtype=x.dtype, device=x.device)
+
+    source = Source(
+        byte_strides=False,
+        has_current_stream=True,
+        allocate=allocate,
+        on_write=torch.autograd.graph.increment_version,
+        bytes_left=lambda x: x.untyped_storage().nbytes() - x.storage_offset() * x.itemsize,
+    )
 
     def read(x: Any) -> Fingerprint:
         if not x.is_cuda:
@@ -106,11 +136,19 @@ def _torch_reader() -> Callable[[Any], Fingerprint]:
 
 
 def _cupy_reader() -> Callable[[Any], Fingerprint]:
-    current = sys.modules["cupy"].cuda.get_current_stream
+    cupy = sys.modules["cupy"]
+    current = cupy.cuda.get_current_stream
+
+    def allocate(x: Any, view: View) -> Any:
+        with x.device:
+            memory = cupy.cuda.alloc(view.size * x.itemsize)
+        return cupy.ndarray(view.shape, x.dtype, memory, [n * x.itemsize for n in view.strides])
+
     source = Source(
         byte_strides=True,
-        current_stream=lambda device: lambda: current(device).ptr,
-        stream_owner=lambda array: current(array.data.device_id),
+        has_current_stream=True,
+        allocate=allocate,
+        bytes_left=lambda x: math.inf if x.data.mem.ptr else 0,
     )
 
     def read(x: Any) -> Fingerprint:

@@ -10,15 +10,14 @@ from cudnn_ctypes._handle import Handle
 from cudnn_ctypes._interop import Operand
 from cudnn_ctypes._memory import Memory
 from cudnn_ctypes._operands import needs_ordering, ordered
-from cudnn_ctypes._replay import recorded
 from cudnn_ctypes._work import Plan
 
-Prepared = list[tuple[str, Callable[[], int | None]]]  # functions' names, and their launches
+Prepared = list[tuple[str, Callable[[], int]]]  # functions' names, and their launches
 
 # Destroying a handle waits for the whole device and breaks graph captures, so they are reused.
 _idle: dict[int, list[Handle]] = defaultdict(list)
 _all: list[Handle] = []  # or the collector would close a handle before its lease gives it back
-private_streams: dict[Handle, int] = {}
+_private_streams: dict[Handle, int] = {}
 
 
 class Lease:
@@ -34,11 +33,11 @@ class Lease:
 
     @property
     def private_stream(self) -> int:
-        """A stream for timing and recording, which waits for no other and is never destroyed."""
-        if self.handle not in private_streams:
+        """A stream for timing, which waits for no other and is never destroyed."""
+        if self.handle not in _private_streams:
             flags = _cuda.driver().CUstream_flags.CU_STREAM_NON_BLOCKING
-            private_streams[self.handle] = int(_cuda.call("cuStreamCreate", flags))
-        return private_streams[self.handle]
+            _private_streams[self.handle] = int(_cuda.call("cuStreamCreate", flags))
+        return _private_streams[self.handle]
 
     def __del__(self) -> None:
         if hasattr(self, "handle"):
@@ -58,23 +57,11 @@ def thread_lease(device: int) -> Lease:
 
 
 def launcher(
-    plan: Plan,
-    operands: Sequence[Operand],
-    stream: int,
-    lease: Lease,
-    result: object = None,
-    current_stream: Callable[[], int] | None = None,
-    otherwise: Callable[[], object] = lambda: None,
-    record: bool = False,
+    plan: Plan, operands: Sequence[Operand], stream: int, lease: Lease, result: object = None
 ) -> Callable[[], object]:
-    """Return a function that runs `plan` on `stream`, and returns `result`.
-
-    When `current_stream` no longer gives what it gives now, it calls `otherwise` instead.
-    With `record`, the launches are replayed from a CUDA graph where that is possible.
-    """
+    """Return a function that runs `plan` on `stream`, and returns `result`."""
     handle, device, lock = lease.handle, lease.handle._device, lease.lock
     workspace = -(-max([call.workspace for call in plan.calls], default=0) // 256) * 256
-    expected = current_stream() if current_stream else None
     bases = [operand.base for operand in operands]
     prepared: dict[int, Prepared] = {}
 
@@ -85,34 +72,26 @@ def launcher(
             prepared[scratch] = [(c.function, c.prepare(handle, addresses)) for c in plan.calls]
         return prepared[scratch]
 
-    def launch(on: int) -> None:
-        lease.handle.stream = on
-        scratch = Memory(workspace + plan.scratch, device, on)
-        for function, call in prepare(scratch.address):
-            raw.check(function, call() or 0)
-
     def general() -> object:
-        if current_stream and current_stream() != expected:
-            return otherwise()
         with device.active(), lock, ordered(operands, stream):
-            launch(stream)
+            lease.handle.stream = stream
+            scratch = Memory(workspace + plan.scratch, device, stream, scratch=True)
+            try:
+                for function, call in prepare(scratch.address):
+                    raw.check(function, call())
+            finally:
+                del scratch  # now, while a capture that allocated it is still going on
         return result
 
     if workspace or plan.scratch or needs_ordering(operands, stream):
         return general
     calls, current_context = prepare(0), _cuda.driver().cuCtxGetCurrent
-    if record and calls:
-        with device.active(), lock, _cuda.outside_capture():
-            calls = [("", recorded(launch, stream, lease.private_stream, keep=plan))]
 
     def quick() -> object:
-        if (
-            not current_context()[1] == device.context  # noqa: SIM201  (== is the quicker one)
-            or (current_stream and current_stream() != expected)
-        ):
+        if not current_context()[1] == device.context:  # noqa: SIM201  (== is the quicker one)
             return general()
         with lock:  # bound steps share a handle, and threads may share a step
-            if handle._stream != stream and not record:
+            if handle._stream != stream:
                 handle.stream = stream
             for function, call in calls:
                 if status := call():

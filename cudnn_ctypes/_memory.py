@@ -4,14 +4,14 @@ import contextlib
 import ctypes
 import functools
 import sys
-import weakref
 from collections import deque
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cudnn_ctypes import _cuda
+from cudnn_ctypes import _captures, _cuda
 from cudnn_ctypes._arguments import DType
 from cudnn_ctypes._views import View
 
@@ -27,75 +27,134 @@ def _pool(ordinal: int) -> Any:
     properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
     properties.location.id = ordinal
     threshold = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
-    with _cuda.outside_capture():
-        pool = _cuda.call("cuMemPoolCreate", properties)
-        _cuda.call("cuMemPoolSetAttribute", pool, threshold, driver.cuuint64_t(KEPT_BYTES))
+    pool = _cuda.call("cuMemPoolCreate", properties)
+    _cuda.call("cuMemPoolSetAttribute", pool, threshold, driver.cuuint64_t(KEPT_BYTES))
     return pool
 
 
-class _Block(NamedTuple):
-    address: int
-    device: _cuda.Device
-    stream: int
-    stream_owner: object
-    exported: bool
-
-    def free(self) -> None:
-        with self.device.active():
-            if self.exported:
-                _cuda.call("cuCtxSynchronize")
-            _cuda.call("cuMemFreeAsync", self.address, self.stream or _cuda.LEGACY_STREAM)
+# Allocations that are no longer in use, until they can be freed without ending a capture.
+_unused: deque[Callable[[], bool]] = deque()
 
 
-# Freeing older memory would break a graph capture, so it waits for the next allocation outside one.
-_deferred: deque[_Block] = deque()
-_captured: "weakref.WeakSet[Memory]" = weakref.WeakSet()
-
-
-class Memory:
-    """One allocation, which belongs to one stream."""
+class _Allocation:
+    """Some GPU memory, which is freed when its last user, or captured graph, has gone."""
 
     address = 0
     exported = False  # another library has seen it, and may use it on any stream
 
-    def __init__(self, size: int, device: _cuda.Device, stream: int, owner: object = None) -> None:
-        self.device = device
-        self.stream = stream
-        self.stream_owner = owner  # the stream must outlive the memory
-        if not size:
-            return
-        with device.active():
-            self._in_capture = _cuda.is_capturing(stream)
-            if self._in_capture:
-                _captured.add(self)
-            elif stream == _cuda.PER_THREAD_STREAM:
-                self.stream = 0  # to another thread, that handle means another stream
-            with contextlib.suppress(IndexError):
-                while _deferred and not self._near_a_capture():
-                    _deferred.popleft().free()
-            pool, handle = _pool(device.ordinal), self.stream or _cuda.LEGACY_STREAM
+    def __init__(
+        self, size: int, device: _cuda.Device, stream: int, owner: object, is_pooled: bool
+    ) -> None:
+        self._place = device, stream, owner  # the stream must outlive the memory
+        self._is_pooled = is_pooled
+        if is_pooled:
+            pool, handle = _pool(device.ordinal), stream or _cuda.LEGACY_STREAM
             self.address = int(_cuda.call("cuMemAllocFromPoolAsync", size, pool, handle))
-
-    def _near_a_capture(self) -> bool:
-        streams = {self.stream, *[memory.stream for memory in _captured]}
-        return any(map(_cuda.is_capturing, streams))
+        else:
+            self.address = int(_cuda.call("cuMemAlloc", size))
+        self._is_graph_node = is_pooled and _cuda.is_capturing(stream)
 
     def __del__(self, exiting: Any = sys.is_finalizing) -> None:
         if not self.address or exiting() or _cuda.forked:
             return
-        block = _Block(self.address, self.device, self.stream, self.stream_owner, self.exported)
-        with self.device.active():
-            if self._in_capture and _cuda.is_capturing(self.stream):
-                block._replace(exported=False).free()  # the graph frees what it allocates
-            elif (self.stream or _captured) and self._near_a_capture():
-                _deferred.append(block)
-            else:
-                block.free()
+        address, (device, stream, owner) = self.address, self._place
+
+        def free_in_order(_owner: object = owner) -> None:
+            _cuda.call("cuMemFreeAsync", address, stream or _cuda.LEGACY_STREAM)
+
+        if not self._is_pooled:
+            when_idle(device, lambda: _cuda.call("cuMemFree", address))
+        elif self.exported:
+            when_idle(device, free_in_order, stream)
+        else:
+            is_node = self._is_graph_node  # the graph frees what it allocates
+            _soon(device, lambda: is_node or not _captures.involves(stream), free_in_order)
+
+
+def when_idle(device: _cuda.Device, release: Callable[[], object], stream: int = 0) -> None:
+    """Wait for the device and call `release`: now, or after the captures that this would end."""
+
+    def may_wait() -> bool:
+        return not (_captures.involves(stream) or _captures.in_progress(device.ordinal))
+
+    def wait_and_release() -> None:
+        _cuda.call("cuCtxSynchronize")
+        release()
+
+    _soon(device, may_wait, wait_and_release)
+
+
+def _soon(device: _cuda.Device, is_safe: Callable[[], bool], release: Callable[[], None]) -> None:
+    def attempt() -> bool:
+        with device.active(), _cuda.outside_capture():
+            if safe := is_safe():
+                release()
+        return safe
+
+    if not attempt():
+        _unused.append(attempt)
+
+
+def _free_unused() -> None:
+    _captures.release_finished()
+    with contextlib.suppress(IndexError):  # another thread took the last one
+        for _ in range(len(_unused)):
+            if not (attempt := _unused.popleft())():
+                _unused.append(attempt)
+                break
+
+
+class Memory:
+    """One allocation, which belongs to one stream.
+
+    During a capture, `scratch` memory becomes part of the graph. Any other stays at its address
+    for as long as the graph lives, so that every replay finds it.
+    """
+
+    address = 0
+    in_graph = False  # replays write it, on streams that we do not know
+
+    def __init__(
+        self,
+        size: int,
+        device: _cuda.Device,
+        stream: int,
+        owner: object = None,
+        scratch: bool = False,
+    ) -> None:
+        self.device, self.stream, self.stream_owner = device, stream, owner
+        if not size:
+            return
+        with device.active(), _cuda.outside_capture():
+            if is_capturing := _cuda.is_capturing(stream):
+                _captures.seen[self] = stream
+            elif stream == _cuda.PER_THREAD_STREAM:
+                self.stream = 0  # to another thread, that handle means another stream
+            _free_unused()
+            is_pooled = _cuda.has_memory_pools(device.ordinal) and (scratch or not is_capturing)
+            self._allocation = _Allocation(size, device, self.stream, owner, is_pooled)
+            if is_capturing and not is_pooled:
+                self.in_graph = True
+                _captures.hold(stream, self._allocation)
+        self.address = self._allocation.address
+
+    def export(self) -> None:
+        """Note that another library is about to see this memory."""
+        self.wait_for_replays()
+        if self.address:
+            self._allocation.exported = True
+
+    def wait_for_replays(self) -> None:
+        if self.in_graph:
+            with self.device.active():
+                if not _captures.in_progress(self.device.ordinal):
+                    _cuda.call("cuCtxSynchronize")
 
     def copy(self, destination: int, source: int, size: int) -> None:
         """Copy bytes between this memory and the host, and wait until they have arrived."""
         if size:
-            with self.device.active():
+            self.wait_for_replays()
+            with self.device.active(), _cuda.outside_capture():
                 handle = self.stream or _cuda.LEGACY_STREAM
                 _cuda.call("cuMemcpyAsync", destination, source, size, handle)
                 _cuda.call("cuStreamSynchronize", handle)

@@ -42,8 +42,7 @@ def check_overlaps(operands: Mapping[str, Operand], in_place: Collection[str]) -
 
 def _overlap(first: Operand, second: Operand) -> bool:
     (low, high), (other_low, other_high) = (
-        [operand.base + bound * operand.dtype.itemsize for bound in operand.view.bounds]
-        for operand in (first, second)
+        [operand.base + bound for bound in operand.extent] for operand in (first, second)
     )
     if max(low, other_low) >= min(high, other_high):
         return False
@@ -63,7 +62,7 @@ def chosen_stream(operands: Sequence[Operand]) -> tuple[int, int | None]:
     indices = [index for index, operand in enumerate(operands) if operand.source.orders_memory]
     if not indices:
         return 0, None
-    index = max(indices, key=lambda i: (operands[i].source.current_stream is not None, i))
+    index = max(indices, key=lambda i: (operands[i].source.has_current_stream, i))
     return operands[index].stream, index
 
 

@@ -103,7 +103,7 @@ def _job(
         common |= {"mode": mode, "windows": windows, "nan": nan}
         if len(x.shape) == 3:  # cuDNN has no 1-D pooling
             common["views"] = tuple(view.select((0, 1, None, 2)) for view in common["views"])
-            common["windows"] = Windows(*((n, *v) for n, v in zip((1, 1, 0), windows, strict=True)))
+            common["windows"] = windows.with_unit_axis(0)
         timed = bound and x.size >= LAUNCH_BOUND
         if engine == "graph":
             if backward and max(x.shape[2:]) == 1:  # NCHW is then NHWC too

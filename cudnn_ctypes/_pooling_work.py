@@ -9,6 +9,7 @@ from cudnn_ctypes._arguments import Ints
 from cudnn_ctypes._calls import Call
 from cudnn_ctypes._descriptors import PoolingDescriptor, Windows
 from cudnn_ctypes._errors import UnsupportedError
+from cudnn_ctypes._repair import Repair
 from cudnn_ctypes._views import View
 from cudnn_ctypes._work import Work
 
@@ -72,8 +73,7 @@ class Pooling(Work):
         if overflows and len(self.x.shape) == 4:
             # A window as large as the plane cannot be divided. One more axis makes it narrow.
             views = tuple(view.select((0, 1, 2, 3, None)) for view in self.views)
-            windows = Windows(*((*v, n) for v, n in zip(self.windows, (1, 1, 0), strict=True)))
-            return [replace(self, views=views, windows=windows)]
+            return [replace(self, views=views, windows=self.windows.with_unit_axis(2))]
         if overflows:
             raise UnsupportedError(
                 f"window {self.windows.window} is too large to divide {self.x.shape[2:]} into "
@@ -109,6 +109,20 @@ class Pooling(Work):
         views = tuple(view.cut(*cut) for view, cut in zip(self.views, cuts, strict=True))
         return replace(self, views=views, keep=keep)
 
+    def repair(self) -> Repair | None:
+        if self.dtype.kind == "i":
+            return None
+        if self.mode == "max":
+            kernel = "maximum_gradient" if self.backward else "maximum"
+        elif self.backward or self.dtype.name == "float16":  # its sums are formed in float32
+            return None
+        else:
+            kernel = "average"
+        windows = self.windows.with_unit_axis(0) if len(self.x.shape) == 4 else self.windows
+        flags = self.nan == "ignore", self.mode == "average_include_padding"
+        settings = (*windows.window, *windows.stride, *windows.padding, *flags)
+        return Repair("pooling", kernel, 2 if self.backward else 1, settings, _as_volumes)
+
     def calls(self) -> Iterable[Call]:
         window, stride, padding = self.windows
         settings = (
@@ -119,3 +133,7 @@ class Pooling(Work):
             yield self.legacy_call("cudnnPoolingBackward", settings, (y, dy, x, dx))
         else:
             yield self.legacy_call("cudnnPoolingForward", settings, self.views)
+
+
+def _as_volumes(views: Sequence[View]) -> list[View]:
+    return [view.select((0, 1, None, 2, 3)) if len(view.shape) == 4 else view for view in views]

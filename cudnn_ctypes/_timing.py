@@ -1,6 +1,7 @@
 """Choosing the fastest of several plans."""
 
 import contextlib
+import ctypes
 from collections.abc import Callable, Sequence
 
 from cudnn_ctypes import _cuda
@@ -29,7 +30,7 @@ def _times(
     times = [float("inf")] * len(plans)
     memories, stand_ins = [], []
     for operand in operands:
-        low, high = (bound * operand.dtype.itemsize for bound in operand.view.bounds)
+        low, high = operand.extent
         low -= low % 256
         try:
             memories.append(Memory(high - low, lease.handle._device, stream))
@@ -55,7 +56,9 @@ def _milliseconds(launch: Callable[[], object], stream: int) -> float:
             launch()
         _cuda.call("cuEventRecord", end, stream)
         _cuda.call("cuEventSynchronize", end)
-        return float(_cuda.call("cuEventElapsedTime", start, end))
+        elapsed, events = ctypes.c_float(), (ctypes.c_void_p(int(e)) for e in (start, end))
+        _cuda.call_symbol("cuEventElapsedTime", ctypes.byref(elapsed), *events)
+        return elapsed.value
     finally:
         for event in start, end:
             _cuda.call("cuEventDestroy", event)

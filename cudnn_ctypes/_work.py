@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 from cudnn_ctypes._arguments import DType, Ints
 from cudnn_ctypes._calls import SCRATCH, Call, LegacyCall, Tensor
 from cudnn_ctypes._descriptors import MAX_RANK, TensorDescriptor
+from cudnn_ctypes._repair import Repair, RepairCall
 from cudnn_ctypes._resource import Resource
 from cudnn_ctypes._views import View, simplified
 
@@ -24,7 +25,6 @@ LAUNCH_BOUND = 2**18  # below this many elements, a launch costs more than its k
 class Plan(NamedTuple):
     calls: tuple[Call, ...]
     scratch: int  # bytes
-    is_launch_bound: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +35,8 @@ class Work(ABC):
     dtype: DType
     alpha: float = 1.0
     beta: float = 0.0
+    in_place_of: Ints = ()  # the inputs that are the very memory of `out`
+    is_repaired: bool = False  # otherwise the result is cuDNN's own
     last_resort: bool = False  # `bind` takes it only if no other way works
 
     @abstractmethod
@@ -44,6 +46,15 @@ class Work(ABC):
     def staging(self) -> Sequence[Ints | None]:
         """For each view, the axis order of the packed copy that must stand in for it, or None."""
         return [None] * len(self.views)
+
+    def repair(self) -> Repair | None:
+        """What mends the outputs that `calls` may get wrong."""
+        return None
+
+    def needs_old_output(self) -> bool:
+        """Whether a repair will read memory that cuDNN has overwritten by then."""
+        repair = self.repair() if self.is_repaired and (self.beta or self.in_place_of) else None
+        return repair is not None and not repair.runs_first
 
     def free_axes(self) -> Iterable[int]:
         """The axes along which the work falls into independent parts."""
@@ -58,12 +69,12 @@ class Work(ABC):
         return out
 
     def is_too_large(self) -> bool:
-        return any(
+        return (self.views[-1].size > MAX_STAGED and self.needs_old_output()) or any(
             view.span > MAX_SPAN if order is None else view.size > MAX_STAGED
             for view, order in zip(self.views, self.staging(), strict=True)
         )
 
-    def parts(self) -> Sequence[Self]:
+    def parts(self) -> Sequence["Work"]:
         """Smaller works that add up to this one, or none if it can run whole."""
         axes = [axis for axis in self.free_axes() if self.views[-1].shape[axis] > 1]
         if not axes or not self.is_too_large():
@@ -76,7 +87,7 @@ class Work(ABC):
     def divided(self, axis: int, at: int | None = None) -> Sequence[Self]:
         """Cut in two along a free axis; by default at a power of two, which keeps alignment."""
         n = self.views[-1].shape[axis]
-        at = at or 1 << (n - 1).bit_length() - 1
+        at = at or power_of_two_within(n - 1)
         return [
             replace(self, views=tuple(view.cut(axis, start, stop) for view in self.views))
             for start, stop in ((0, at), (at, n))
@@ -87,6 +98,10 @@ class Work(ABC):
     ) -> LegacyCall:
         tensors = [Tensor(_descriptor(*v[:2], self.dtype), v.buffer, v.offset) for v in views]
         return LegacyCall(function, settings, tuple(tensors), self.dtype, self.alpha, self.beta)
+
+
+def power_of_two_within(number: int) -> int:
+    return 1 << (number.bit_length() - 1)
 
 
 @functools.lru_cache(256)
@@ -103,22 +118,40 @@ def plan(work: Work) -> Plan:
         plans = [plan(part) for part in parts]
         calls = tuple(call for part in plans for call in part.calls)
         return Plan(calls, max(part.scratch for part in plans))
-    views, top = [], 0
-    for view, order in zip(work.views, work.staging(), strict=True):
-        if order is not None:
-            view = View.packed(view.shape, order)._replace(offset=top, buffer=SCRATCH)
-            top += work.room(view.size)
-        views.append(view)
+    top = 0
+
+    def set_aside(view: View, order: Ints) -> View:
+        nonlocal top
+        start, top = top, top + work.room(view.size)
+        return View.packed(view.shape, order)._replace(offset=start, buffer=SCRATCH)
+
+    pairs = zip(work.views, work.staging(), strict=True)
+    views = tuple(view if order is None else set_aside(view, order) for view, order in pairs)
     copies = list(zip(work.views[:-1], views[:-1], strict=True))
     out, staged_out = work.kept(work.views[-1]), work.kept(views[-1])
     if work.beta:  # blending in the staged copy rounds once, where blending on the way back won't
         copies.append((out, staged_out))
+    old = views[-1]
+    if work.needs_old_output():
+        old = set_aside(old, old.order)
+        copies.append((work.views[-1], old))
     calls = (
         *(call for source, copy in copies for call in _copy(source, copy, work.dtype)),
-        *replace(work, views=tuple(views)).calls(),
+        *_with_repair(replace(work, views=views), old),
         *_copy(staged_out, out, work.dtype),
     )
-    return Plan(calls, top * work.dtype.itemsize, max(v.size for v in views) < LAUNCH_BOUND)
+    return Plan(calls, top * work.dtype.itemsize)
+
+
+def _with_repair(work: Work, old: View) -> list[Call]:
+    """The launches of a staged work. `old` holds what its output held before them."""
+    calls = list(work.calls())
+    if work.is_repaired and (repair := work.repair()):
+        lost = work.in_place_of if work.needs_old_output() else ()
+        views = [old if index in lost else view for index, view in enumerate(work.views)]
+        mend = RepairCall(repair, [*views, old], work.dtype, work.alpha, work.beta)
+        calls.insert(0 if repair.runs_first else len(calls), mend)
+    return calls
 
 
 def _copy(source: View, destination: View, dtype: DType) -> list[Call]:
@@ -141,7 +174,7 @@ def _copy(source: View, destination: View, dtype: DType) -> list[Call]:
 
 @dataclass(frozen=True, kw_only=True)
 class _Copy(Work):
-    def parts(self) -> Sequence[Self]:
+    def parts(self) -> Sequence[Work]:
         shape = simplified(self.views)[-1].shape
         if len(shape) > MAX_RANK:
             return replace(self, views=simplified(self.views)).divided(shape.index(min(shape)))

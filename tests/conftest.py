@@ -36,6 +36,7 @@ def stand_in(monkeypatch):
     """Two pretend GPUs. Gives their kernels, whose `driver.log` records the work."""
     kernels = stand_ins.install(monkeypatch)
     yield kernels
+    kernels.driver.capturing = None
     stand_ins.forget_devices()
     assert not kernels.errors
 
@@ -46,3 +47,16 @@ def any_gpu(request):
     if request.param == "stand-in":
         request.getfixturevalue("stand_in")
     return request.param
+
+
+@pytest.fixture
+def torch():
+    module = pytest.importorskip("torch")
+    if not module.cuda.is_available():
+        pytest.skip("this PyTorch has no CUDA")
+    return module
+
+
+@pytest.fixture
+def cupy():
+    return pytest.importorskip("cupy")

@@ -16,11 +16,12 @@ import stand_in_graph
 from cuda.bindings import driver as bindings
 
 from conformance.targets import numpy as kernels
-from cudnn_ctypes import _cuda, _dispatch, _launch, _memory, raw
+from cudnn_ctypes import _captures, _cuda, _dispatch, _launch, _memory, raw
 from cudnn_ctypes._descriptors import ActivationDescriptor, PoolingDescriptor, TensorDescriptor
 from cudnn_ctypes._graph import backend
 from cudnn_ctypes._modes import SOFTMAX_ALGORITHMS
 from cudnn_ctypes._prototypes import CHECKED
+from cudnn_ctypes._repair import compiler
 
 SUCCESS = (0,)
 
@@ -29,7 +30,11 @@ class Driver:
     """The driver's functions that the wrapper uses. `log` records launches and their ordering."""
 
     def __init__(self):
-        self.allocations, self.log, self.prices, self.capture = {}, [], {}, None
+        self.allocations, self.log, self.prices = {}, [], {}
+        self.capturing, self.graph_destructors = None, []  # a test sets the stream
+        self.attributes = {"MAJOR": 9, "MINOR": 0, "SUPPORTED": 1}
+        self.repairs = []  # by their handles, from 1
+        self.run_repair = lambda repair, blocks, arguments: None  # the NumPy kernels need none
         self._thread, self._recorded, self._numbers = threading.local(), {}, itertools.count(1)
 
     def __getattr__(self, name):
@@ -42,6 +47,9 @@ class Driver:
 
     def cuDeviceGet(self, ordinal):
         return 0, ordinal
+
+    def cuDeviceGetAttribute(self, attribute, ordinal):
+        return 0, self.attributes[attribute.name.rpartition("_")[2]]
 
     def cuDevicePrimaryCtxRetain(self, ordinal):
         return 0, ordinal + 1
@@ -64,24 +72,7 @@ class Driver:
         return 0, mode
 
     def cuStreamIsCapturing(self, stream):
-        return 0, self.capture is not None and int(stream) == self.capturing
-
-    def cuStreamBeginCapture(self, stream, mode):
-        self.capture, self.capturing = [], stream
-        return SUCCESS
-
-    def cuStreamEndCapture(self, stream):
-        graph, self.capture = self.capture, None
-        return 0, graph
-
-    def cuGraphInstantiate(self, graph, flags):
-        return 0, graph
-
-    def cuGraphLaunch(self, graph, stream):
-        self.log.append(("replay", int(stream)))
-        for launch in graph:
-            launch(0 if int(stream) == 1 else int(stream))
-        return SUCCESS
+        return 0, int(stream) == self.capturing
 
     def cuStreamSynchronize(self, stream):
         self.log.append(("synchronize", stream))
@@ -108,18 +99,25 @@ class Driver:
     def cuEventSynchronize(self, event):
         return SUCCESS
 
-    cuGraphDestroy = cuGraphExecDestroy = cuEventSynchronize
+    def cuModuleLoadData(self, repair):
+        self.repairs.append(repair)
+        return 0, len(self.repairs)
 
-    def cuEventElapsedTime(self, start, end):
-        """The cost, by `prices`, of the launches since this was last asked."""
-        launches, self.log = self.log, []
-        return 0, sum(self.prices.get(entry[0], 0) for entry in launches)
+    def cuModuleGetFunction(self, module, name):
+        return 0, module
 
     def cuMemsetD8Async(self, address, value, size, stream):
         ctypes.memset(address, value, size)
         return SUCCESS
 
+    def cuMemAlloc(self, size):
+        return self.cuMemAllocFromPoolAsync(size, self.cuCtxGetDevice()[1], None)
+
+    def cuMemFree(self, address):
+        return self.cuMemFreeAsync(address, "at once")
+
     def cuMemPoolCreate(self, properties):
+        assert self.attributes["SUPPORTED"]
         return 0, properties.location.id
 
     def cuMemPoolSetAttribute(self, *_):
@@ -149,6 +147,37 @@ class Driver:
         return next(pool for at, (_, size, pool) in found if at <= low and high <= at + size)
 
 
+class Symbols:
+    """The driver's functions that the wrapper calls through ctypes."""
+
+    def __init__(self, driver):
+        self.driver = driver
+
+    def cuLaunchKernel(self, kernel, blocks, *rest):
+        *_, stream, arguments, _ = rest
+        self.driver.log.append(("repair", stream.value or 0))
+        self.driver.run_repair(self.driver.repairs[kernel.value - 1], blocks, arguments)
+        return 0
+
+    def cuEventElapsedTime(self, result, start, end):
+        """The cost, by `prices`, of the launches since this was last asked."""
+        launches, self.driver.log = self.driver.log, []
+        result._obj.value = sum(self.driver.prices.get(entry[0], 0) for entry in launches)
+        return 0
+
+    def cuStreamGetCaptureInfo_v2(self, stream, status, number, *_):
+        assert stream.value == self.driver.capturing
+        number._obj.value = stream.value
+        return 0
+
+    def cuUserObjectCreate(self, token, pointer, destructor, *_):
+        self.driver.graph_destructors.append(functools.partial(destructor, pointer))
+        return 0
+
+    def cuGraphRetainUserObject(self, *_):
+        return 0
+
+
 def borrowed(kind, pointer):
     """The wrapper's own reader for a descriptor that C was given."""
     descriptor = kind.__new__(kind)
@@ -175,9 +204,6 @@ class Kernels:
 
     def entry_point(self, name):
         def guarded(*arguments):
-            if self.driver.capture is not None and name != "cudnnSetStream":
-                self.driver.capture.append(functools.partial(self._replay, name, arguments))
-                return 0
             try:
                 with np.errstate(all="ignore"):
                     getattr(self, name)(*arguments)
@@ -192,12 +218,6 @@ class Kernels:
         function = ctypes.cast(callback, ctypes.CFUNCTYPE(ctypes.c_int))
         function.argtypes = None
         return function
-
-    def _replay(self, name, arguments, stream):
-        before, self.streams[arguments[0]] = self.streams[arguments[0]], stream
-        with np.errstate(all="ignore"):
-            getattr(self, name)(*arguments)
-        self.streams[arguments[0]] = before
 
     def cudnnCreate(self, handle):
         handle[0] = number = next(self._numbers)
@@ -266,20 +286,27 @@ class Kernels:
         refuse_unless(len({array.strides for array in (*inputs, blend["out"])}) == 1)
         axis = 1 if mode == raw.CUDNN_SOFTMAX_MODE_CHANNEL else tuple(range(1, inputs[0].ndim))
         (name,) = (name for name, code in SOFTMAX_ALGORITHMS.items() if code == algorithm)
-        function(*reversed(inputs), axis, algorithm=name, **blend)
+        getattr(kernels, function)(*reversed(inputs), axis, algorithm=name, **blend)
 
-    cudnnSoftmaxForward = functools.partialmethod(_softmax, kernels.softmax)
-    cudnnSoftmaxBackward = functools.partialmethod(_softmax, kernels.softmax_backward)
+    cudnnSoftmaxForward = functools.partialmethod(_softmax, "softmax")
+    cudnnSoftmaxBackward = functools.partialmethod(_softmax, "softmax_backward")
+
+
+def forget_plans():
+    """Make the array functions plan anew, after a change of their limits."""
+    _dispatch._thread.launches.clear()
+    _dispatch._template.cache_clear()
 
 
 def forget_devices():
     """Drop all that the wrapper has cached about GPUs."""
-    _dispatch._thread.launches.clear()
+    forget_plans()
     for cache in (
-        _dispatch._template,
         _dispatch._output_layout,
         _launch._leases.lease,
         _memory._pool,
+        _cuda.has_memory_pools,
+        compiler.kernel,
         backend._cached,
         raw._declared,
         raw.undeclared,
@@ -288,7 +315,9 @@ def forget_devices():
     gc.collect()  # while the driver that made them is still in place
     _launch._idle.clear()
     _launch._all.clear()
-    _launch.private_streams.clear()
+    _launch._private_streams.clear()
+    _captures._held.clear()
+    _memory._free_unused()
 
 
 def install(monkeypatch):
@@ -296,6 +325,8 @@ def install(monkeypatch):
     fake, find = Kernels(driver), raw._find
     forget_devices()
     monkeypatch.setattr(_cuda, "_devices", {})
+    monkeypatch.setattr(_cuda, "symbol", functools.partial(getattr, Symbols(driver)))
+    monkeypatch.setattr(compiler, "compiled", lambda *repair: repair[:3])
     monkeypatch.setattr(backend.Descriptor, "__init__", stand_in_graph.remembering_init)
     monkeypatch.setattr(backend, "Executable", stand_in_graph.Executable)
     monkeypatch.setattr(_cuda, "_started_driver", functools.cache(lambda: driver))

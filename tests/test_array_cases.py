@@ -1,7 +1,5 @@
 """The suite's cases through the wrapper, with the stand-in for the kernels."""
 
-import re
-
 import pytest
 from stand_in import forget_devices
 
@@ -78,9 +76,7 @@ def small_limits(any_gpu, monkeypatch):
 @pytest.mark.parametrize("operation", ["activation", "pool", "softmax"])
 def test_divided_work_adds_up(small_limits, operation):
     case_ids = legacy_cases(f"{operation}/*/float32/*", 11, most=1700)
-    # One channel on its own is NHWC to cuDNN, which then loses the gradient of such windows.
-    lowest = re.compile("pool/max.*/backward/.*data=(lowest|masked|minus_inf|special)")
-    check([case_id for case_id in case_ids if not lowest.match(case_id)], "cudnn-arrays")
+    check(case_ids, "cudnn-arrays")
 
 
 @pytest.mark.parametrize("direction", ["forward", "backward"])

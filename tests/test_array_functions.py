@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -167,6 +168,26 @@ def test_refusals_name_their_cause_and_touch_nothing(call, kind, words):
         call(x)
     assert isinstance(caught.value, cudnn.Error)
     assert_array_equal(x.numpy(), X)
+
+
+@pytest.mark.parametrize(
+    ("call", "good", "bad"),
+    [
+        (lambda x, v, **k: cudnn.pool(x, "max", v, **k), 2, 2.0),
+        (lambda x, v, **k: cudnn.pool(x, "max", v, **k), (2, 2), (2, 2.0)),
+        (lambda x, v, **k: cudnn.pool(x, "max", 2, stride=v, **k), [1, 1], np.ones(2)),
+        (lambda x, v, **k: cudnn.softmax(x, v, **k), 1, 1.0),
+        (lambda x, v, **k: cudnn.softmax(x, alpha=v, **k), 2, 2 + 0j),
+        (lambda x, v, **k: cudnn.activation(x, "elu", coef=v, **k), 2, Decimal(2)),
+    ],
+)
+def test_an_earlier_call_does_not_excuse_an_equal_value_of_a_wrong_type(call, good, bad):
+    x = on_gpu(X)
+    out = call(x, good)
+    call(x, good, out=out)
+    for keywords in {}, {"out": out}:
+        with pytest.raises(cudnn.ArgumentTypeError):
+            call(x, bad, **keywords)
 
 
 def test_many_threads():

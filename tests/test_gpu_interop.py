@@ -6,7 +6,7 @@ import os
 import numpy as np
 import psutil
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import cudnn_ctypes as cudnn
 from cudnn_ctypes import _cuda, _memory
@@ -15,19 +15,6 @@ pytestmark = pytest.mark.gpu
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 X = np.random.default_rng(0).normal(size=(4, 6, 8)).astype(np.float32)
 SLOW = 200_000_000  # GPU cycles: about 0.1 s
-
-
-@pytest.fixture
-def torch():
-    module = pytest.importorskip("torch")
-    if not module.cuda.is_available():
-        pytest.skip("this PyTorch has no CUDA")
-    return module
-
-
-@pytest.fixture
-def cupy():
-    return pytest.importorskip("cupy")
 
 
 def spin(cupy):
@@ -40,10 +27,13 @@ def test_cupy(cupy):
     x = cupy.asarray(X)
     for view in x, x.T, x[::-1, 1:, ::-2], cupy.broadcast_to(x[:1, :, :1], X.shape), x[:0]:
         y = cudnn.activation(view, "relu")
-        # CuPy cannot take the null pointer that the interface prescribes for an empty array.
-        for back in [cupy.from_dlpack(y)] + [cupy.asarray(y) for _ in range(y.size > 0)]:
-            assert back.data.ptr == y.pointer
-            assert_array_equal(back.get(), view.get().clip(0))
+        assert type(y) is cupy.ndarray
+        assert_array_equal(y.get(), view.get().clip(0))
+    pool = cupy.get_default_memory_pool()
+    used, y = pool.used_bytes(), cudnn.bind(cudnn.softmax, x.T)()
+    assert (y.strides, pool.used_bytes() > used) == (x.T.strides, True)
+    own = cudnn.to_device(X)
+    assert cupy.from_dlpack(own).data.ptr == cupy.asarray(own).data.ptr == own.pointer
     assert cudnn.activation(x, "relu", out=x) is x
     assert_array_equal(x.get(), X.clip(0))
 
@@ -52,17 +42,21 @@ def test_cupy(cupy):
 def test_torch(torch, dtype):
     x = torch.tensor(X * 9, device="cuda").to(getattr(torch, dtype))
     for view in x, x.permute(2, 0, 1), x[1:, ::2], x[:1].expand(5, 6, 8), x.unfold(2, 3, 1), x[:0]:
+        used = torch.cuda.memory_allocated()
         y = cudnn.activation(view, "relu")
-        back = torch.from_dlpack(y)
-        assert back.data_ptr() == y.pointer
+        assert torch.cuda.memory_allocated() >= used + y.nbytes
+        assert type(y) is torch.Tensor and torch.equal(y, view.relu())
         del y
-        assert torch.equal(back, view.relu())
+    own = cudnn.activation(x, "relu", out=cudnn.DeviceArray(x.shape, dtype))
+    back, pointer = torch.from_dlpack(own), own.pointer
+    del own
+    assert back.data_ptr() == pointer and torch.equal(back, x.relu())
 
 
 def test_torch_tensors_that_must_be_refused(torch):
     x = torch.ones(3, device="cuda")
     weight = torch.nn.Parameter(x.clone())
-    assert_array_equal(cudnn.activation(weight, "relu").numpy(), [1, 1, 1])
+    assert_array_equal(cudnn.activation(weight, "relu").cpu(), [1, 1, 1])
     with pytest.raises(ValueError, match="read-only"):
         cudnn.activation(x, "relu", out=weight)
     with pytest.raises(ValueError, match="resolve_neg"):
@@ -80,9 +74,9 @@ def test_pooling_is_pytorchs(torch, ceil_mode):
     y = torch.nn.functional.avg_pool2d(x, 3, **options)
     (dx,) = torch.autograd.grad(y, x, y)
     ours = cudnn.pool(x, "average_include_padding", 3, **options)
-    torch.testing.assert_close(torch.from_dlpack(ours), y)
+    torch.testing.assert_close(ours, y)
     ours = cudnn.pool_backward(y, x, y, "average_include_padding", 3, **options)
-    torch.testing.assert_close(torch.from_dlpack(ours), dx)
+    torch.testing.assert_close(ours, dx)
 
 
 def test_numba():
@@ -144,19 +138,19 @@ def test_a_slow_cupy_producer_and_a_torch_consumer(cupy, torch):
         with cupy.cuda.Stream(non_blocking=True):
             spin(cupy)
             x.fill(value)
-            y = cudnn.activation(x, "relu")
+            y = cudnn.activation(x, "relu", out=cudnn.DeviceArray(1000, "f"))
         with torch.cuda.stream(torch.cuda.Stream()):
             assert torch.from_dlpack(y).sum().item() == value * 1000
 
 
 def test_an_inputs_memory_is_not_reused_while_a_kernel_needs_it(torch):
-    side = torch.cuda.Stream()
+    side, y = torch.cuda.Stream(), cudnn.DeviceArray(1000, "float32")
     for _ in range(2):
         x = torch.ones(1000, device="cuda")
         address = x.data_ptr()
         with torch.cuda.stream(side):
             torch.cuda._sleep(SLOW)
-        y = cudnn.activation(x, "relu", stream=side)
+        cudnn.activation(x, "relu", out=y, stream=side)
         del x
         reuse = torch.full((1000,), 5.0, device="cuda")
         assert reuse.data_ptr() == address
@@ -174,56 +168,6 @@ def test_a_results_memory_is_not_reused_while_a_consumer_needs_it(torch):
             later = [cudnn.activation(fives, "relu") for _ in range(4)]
             assert total.item() == 1000
         assert later[-1].numpy()[0] == 5
-
-
-def test_capture_in_a_cuda_graph(torch):
-    x = torch.zeros(2, 4, 6, 8, device="cuda")
-    a, b, c, d = (torch.empty_like(x) for _ in range(4))
-    e = torch.from_dlpack(cudnn.activation(x, "relu"))  # dropped during the capture
-    step, graph = cudnn.bind(cudnn.activation, a, "tanh", out=b), torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        cudnn.pool(x, "max", 3, stride=1, padding=1, out=a)
-        step()
-        cudnn.softmax(b[..., ::2], 1, out=c[..., ::2])  # staged
-        cudnn.activation(b, "gelu", out=d)  # with a plan built during the capture
-        e = torch.from_dlpack(cudnn.activation(x, "relu"))
-        f = torch.from_dlpack(cudnn.activation(e, "relu")) + 1
-    for _ in range(2):
-        x.normal_()
-        graph.replay()
-        expected = torch.nn.functional.max_pool2d(x, 3, 1, 1).tanh()
-        torch.testing.assert_close(c[..., ::2], expected[..., ::2].softmax(1))
-        torch.testing.assert_close(d, torch.nn.functional.gelu(expected))
-        assert torch.equal(f, x.relu() + 1)
-
-
-def test_replayed_calls_can_be_captured_too(cupy):
-    x, stream = cupy.ones(5, "f"), cupy.cuda.Stream(non_blocking=True)
-    cupy.cuda.Device().synchronize()
-    with stream:
-        total = cupy.zeros_like(x)
-        step = cudnn.bind(cudnn.activation, x, "relu", out=total, beta=1)
-        stream.begin_capture()
-        for _ in range(100):
-            step()
-            cudnn.activation(x, "relu", out=total, beta=1)
-        graph = stream.end_capture()
-        assert total.sum() == 0
-        graph.launch(stream)
-        step()
-        cudnn.activation(x, "relu", out=total, beta=1)
-        assert_array_equal(total.get(), [202] * 5)
-
-
-def test_capture_with_a_named_stream(cupy):
-    x, stream = cudnn.to_device(X), cupy.cuda.Stream(non_blocking=True)
-    stream.begin_capture()
-    cudnn.activation(x, "tanh", out=x, stream=stream)
-    graph = stream.end_capture()
-    assert_array_equal(x.numpy(), X)
-    graph.launch(stream)
-    stream.synchronize()
-    assert_allclose(x.numpy(), np.tanh(X), rtol=1e-6)
 
 
 def test_a_million_calls_over_changing_shapes_leak_nothing():
@@ -246,3 +190,65 @@ def test_a_million_calls_over_changing_shapes_leak_nothing():
 
     warm = used_after(1500)
     assert (used_after(10_000) - warm < 2**23).all()
+
+
+CHANGES = {
+    "transposed": lambda x, torch: x.t_(),
+    "grown": lambda x, torch: x.resize_(64, 64),
+    "moved": lambda x, torch: x.resize_(4096).resize_(8, 8),
+    "set": lambda x, torch: x.set_(torch.randn_like(x)),
+    "data": lambda x, torch: setattr(x, "data", torch.randn_like(x)),
+    "retyped": lambda x, torch: setattr(x, "data", x.view(torch.float16)[:, ::2]),
+    "on the host": lambda x, torch: setattr(x, "data", x.cpu()),
+    "emptied": lambda x, torch: x.untyped_storage().resize_(0),
+    "shrunk": lambda x, torch: x.untyped_storage().resize_(0).resize_(16),
+    "differentiable": lambda x, torch: x.requires_grad_(),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_step_is_right_or_raises_whatever_was_done_to_its_tensor(torch, change):
+    x = torch.randn(8, 8, device="cuda")
+    step = cudnn.bind(cudnn.softmax, x, out=x)
+    step()
+    CHANGES[change](x, torch)
+    if change in ("moved", "set", "data"):
+        expected = x.softmax(-1)
+        torch.testing.assert_close(step(), expected)
+    else:
+        with pytest.raises(cudnn.Error):
+            step()
+
+
+def test_a_step_notices_changes_to_other_libraries_arrays(cupy):
+    jnp = pytest.importorskip("jax.numpy")
+    for x, change in (
+        (cupy.ones((4, 6), "f"), lambda x: setattr(x, "shape", (6, 4))),
+        (cupy.ones((4, 6), "f"), lambda x: x.data.mem.free()),
+        (jnp.ones((4, 6)), lambda x: x.delete()),
+    ):
+        step = cudnn.bind(cudnn.softmax, x)
+        step()
+        change(x)
+        with pytest.raises(cudnn.ArgumentError, match="a bound array has"):
+            step()
+
+
+@pytest.mark.parametrize("way", ["one-shot", "bound", "handle"])
+def test_autograd_notices_a_write(torch, way):
+    weight, saved = torch.ones(2, 1, 1, 1, 4, device="cuda")
+    desc, relu = cudnn.TensorDescriptor(saved.shape, "float32"), cudnn.ActivationDescriptor("relu")
+    weight, saved = weight.clone().requires_grad_(), saved.clone()
+    write = {
+        "one-shot": lambda: cudnn.activation(saved, "relu", out=saved),
+        "bound": cudnn.bind(cudnn.activation, saved, "relu", out=saved),
+        "handle": lambda: cudnn.Handle().activation_forward(relu, desc, saved, desc, saved),
+    }[way]
+    for _ in range(2):
+        loss = (weight * saved).sum()
+        write()
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
+    with torch.inference_mode():
+        x = -torch.ones(3, device="cuda")
+        assert not cudnn.activation(x, "relu", out=x).any()

@@ -9,12 +9,11 @@ pytestmark = pytest.mark.gpu
 
 
 @pytest.fixture
-def torch():
-    module = pytest.importorskip("torch")
-    if not module.cuda.is_available() or module.cuda.mem_get_info()[0] < 30 * 2**30:
-        pytest.skip("needs PyTorch with CUDA, and 30 GiB of GPU memory")
-    yield module
-    module.cuda.empty_cache()
+def torch(torch):
+    if torch.cuda.mem_get_info()[0] < 30 * 2**30:
+        pytest.skip("needs 30 GiB of GPU memory")
+    yield torch
+    torch.cuda.empty_cache()
 
 
 @pytest.mark.parametrize(
@@ -36,7 +35,7 @@ def test_divided_planes_and_batches(case_id):
 @pytest.mark.parametrize("axis", [1, -1, 0])
 def test_softmax_of_over_2_to_the_31_elements(torch, axis):
     x = torch.randn(2, 16, 8481, 8481, device="cuda")
-    y = torch.from_dlpack(cudnn.softmax(x, axis))
+    y = cudnn.softmax(x, axis)
     for start in range(0, 8481, 500):
         part = x[:, :, start : start + 500]
         torch.testing.assert_close(
@@ -54,17 +53,15 @@ def test_activation_of_2_to_the_31_elements_and_more(torch, size, engine):
 
 def test_pooling_one_plane_of_over_2_to_the_31_elements(torch):
     x = torch.randn(1, 1, 2**16 + 2, 2**15, device="cuda", dtype=torch.float16)
-    y = torch.from_dlpack(cudnn.pool(x, "max", 2))
+    y = cudnn.pool(x, "max", 2)
     rows = torch.maximum(x[:, :, ::2], x[:, :, 1::2])
     assert torch.equal(y, torch.maximum(rows[..., ::2], rows[..., 1::2]))
 
 
 def test_a_view_that_spans_over_2_to_the_31_elements(torch):
     x = torch.randn(3, 2**30 + 7, device="cuda", dtype=torch.float16)[:, :5]
-    assert torch.equal(torch.from_dlpack(cudnn.activation(x, "relu")), x.relu())
-    torch.testing.assert_close(
-        torch.from_dlpack(cudnn.softmax(x, 0)), x.softmax(0), atol=2e-3, rtol=0
-    )
+    assert torch.equal(cudnn.activation(x, "relu"), x.relu())
+    torch.testing.assert_close(cudnn.softmax(x, 0), x.softmax(0), atol=2e-3, rtol=0)
 
 
 @pytest.mark.parametrize("mode", ["max", "average_exclude_padding"])

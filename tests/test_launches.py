@@ -54,9 +54,9 @@ def test_other_streams_are_ordered_before_and_after(stand_in):
     x, out = cudnn.to_device(X, stream=5), cudnn.to_device(X, stream=7)
     for _ in range(2):  # the second call comes from the cache
         log, _ = logged(stand_in, lambda: cudnn.softmax(x, out=out))
-        assert log == [("order", 5, 7), ("softmax", 7), ("order", 7, 5)]
+        assert log == [("order", 5, 7), ("softmax", 7), ("repair", 7), ("order", 7, 5)]
     log, _ = logged(stand_in, lambda: cudnn.softmax(out, out=out, stream=9))
-    assert log == [("order", 7, 9), ("softmax", 9), ("order", 9, 7)]
+    assert log == [("order", 7, 9), ("repair", 9), ("softmax", 9), ("order", 9, 7)]
 
 
 @pytest.mark.parametrize("wrap", [WithInterface, WithDLPack])
@@ -111,14 +111,16 @@ def test_bind_takes_the_fastest_engine_that_meets_the_bound(
     assert logged(stand_in, step)[0][0][0] == expected
 
 
-def test_a_small_call_that_repeats_is_replayed_from_a_graph(stand_in):
+def test_a_call_that_repeats_only_launches(stand_in):
+    """The stand-in has no way to begin a capture, which would trip other threads."""
     x, out = cudnn.to_device(X, stream=7), cudnn.to_device(X * 0, stream=7)
+    step = cudnn.bind(cudnn.activation, x, "relu", out=out, beta=1)
     stand_in.driver.log.clear()
     for _ in range(100):
         cudnn.activation(x, "relu", out=out, beta=1)
-    assert stand_in.driver.log.count(("activation", 7)) == 100
-    assert 0 < stand_in.driver.log.count(("replay", 7)) < 100
-    assert_allclose(out.numpy(), 100 * X.clip(0), rtol=1e-5)
+        step()
+    assert stand_in.driver.log == [("activation", 7)] * 200
+    assert_allclose(out.numpy(), 200 * X.clip(0), rtol=1e-5)
 
 
 def test_one_shot_calls_share_their_plans_and_build_none_needlessly(stand_in):
@@ -152,35 +154,53 @@ def test_a_step_refuses_an_array_that_has_changed(stand_in):
 def test_bind_survives_a_graph_engine_that_does_not_compile(stand_in, monkeypatch):
     monkeypatch.setattr(backend, "Executable", lambda *_: cudnn.raw.check("finalize", 4001))
     x = cudnn.to_device(np.ones(LARGE, "float16"))
-    assert logged(stand_in, cudnn.bind(cudnn.activation, x, "elu", out=x))[0] == [("activation", 0)]
+    step = cudnn.bind(cudnn.activation, x, "elu")
+    assert logged(stand_in, step)[0] == [("activation", 0), ("repair", 0)]
     with pytest.raises(cudnn.StatusError, match="COMPILATION_FAILED"):
         cudnn.activation(x, "gelu")
 
 
-def test_our_own_recordings_pin_no_plans(stand_in):
-    before = len(backend._captured)
-    step = cudnn.bind(cudnn.activation, cudnn.to_device(X), "abs")
-    assert logged(stand_in, step)[0][0][0] == "replay"
-    assert len(backend._captured) == before
-
-
 def test_memory_dropped_during_a_capture_is_freed_after_it(stand_in):
     older = WithInterface(cudnn.to_device(X))
-    stand_in.driver.cuStreamBeginCapture(7, None)
+    stand_in.driver.capturing = 7
     newer = cudnn.DeviceArray(3, "float32", stream=7)
     stand_in.driver.log.clear()
     del older
     assert stand_in.driver.log == []
-    stand_in.driver.cuStreamEndCapture(7)
+    stand_in.driver.capturing = None
     log, _ = logged(stand_in, lambda: cudnn.DeviceArray(3, "float32"))
     assert log == [("synchronize", "device"), ("free", 1)]
     assert newer.shape == (3,)
 
 
+def test_what_a_capture_allocates_lives_as_long_as_its_graph(stand_in):
+    driver, x = stand_in.driver, cudnn.to_device(X, stream=7)
+    driver.capturing = 7
+    y = cudnn.softmax(cudnn.activation(x[::-1], "abs"))  # with scratch, and a plan
+    driver.capturing = None
+    assert len(driver.allocations) == 3
+    assert logged(stand_in, y.numpy)[0][0] == ("synchronize", "device")
+    del y
+    cudnn.DeviceArray(1, "float32")
+    assert len(driver.allocations) == 3
+    (destroy,) = driver.graph_destructors
+    destroy()
+    cudnn.DeviceArray(1, "float32")
+    assert len(driver.allocations) == 1
+
+
+def test_a_gpu_with_no_memory_pools(stand_in):
+    stand_in.driver.attributes["SUPPORTED"] = 0
+    x = cudnn.to_device(X)
+    log, y = logged(stand_in, lambda: cudnn.activation(x[::-1], "relu"))
+    assert log[-2:] == [("synchronize", "device"), ("free", "at once")]  # the staged copy
+    assert_array_equal(y.numpy(), X[::-1].clip(0))
+
+
 def test_memory_made_on_the_per_thread_stream_is_ordered_for_other_threads(stand_in):
     x = cudnn.to_device(X, stream=2)
     log, _ = logged(stand_in, lambda: cudnn.softmax(x, out=x, stream=2))
-    assert log == [("order", 1, 2), ("softmax", 2), ("order", 2, 1)]
+    assert log == [("order", 1, 2), ("repair", 2), ("softmax", 2), ("order", 2, 1)]
 
 
 @pytest.mark.parametrize(("window", "most"), [(2, 4), (4096, 600)])

@@ -5,7 +5,10 @@ go through the array functions: `cudnn-arrays` as they are by default, `cudnn-gr
 `engine="graph"`, and `cudnn-bind` through `bind`.
 """
 
+import contextlib
 import functools
+import re
+from collections.abc import Iterator
 from ctypes import byref
 from types import SimpleNamespace
 from typing import Any
@@ -17,7 +20,7 @@ from conformance.environment import describe_cudnn
 from conformance.numerics import Array
 from conformance.operations.activation.cases import LEGACY_MODES
 from conformance.targets.base import Target, call
-from cudnn_ctypes import _cuda, raw
+from cudnn_ctypes import _cuda, _limits, raw
 from cudnn_ctypes._arguments import INT_MAX, scalar_type
 from cudnn_ctypes._descriptors import Windows
 from cudnn_ctypes._graph.resample import GraphPooling
@@ -29,6 +32,17 @@ from cudnn_ctypes._views import View
 from cudnn_ctypes._work import plan
 
 KEPT_BYTES = 2**25  # of GPU memory, reused from case to case
+
+
+@contextlib.contextmanager
+def _out_of_memory_as_such() -> Iterator[None]:
+    """A full GPU says nothing about cuDNN."""
+    try:
+        yield
+    except cudnn.DeviceError as error:
+        if "OUT_OF_MEMORY" in str(error):
+            raise MemoryError(f"the GPU's memory is full: {error}") from None
+        raise
 
 
 class ArrayTarget(Target):
@@ -43,7 +57,8 @@ class ArrayTarget(Target):
 
     def run(self, case: Case, arena: Arena, outputs_only: bool) -> None:
         host, size = arena.memory.ctypes.data, arena.memory.nbytes
-        memory = self._kept if size <= KEPT_BYTES else Memory(size, self._device, 0)
+        with _out_of_memory_as_such():
+            memory = self._kept if size <= KEPT_BYTES else Memory(size, self._device, 0)
         out = arena.start("out") * arena.memory.itemsize if outputs_only else 0
         memory.copy(memory.address, host, out or size)
         if outputs_only:
@@ -56,11 +71,14 @@ class ArrayTarget(Target):
             return cudnn.DeviceArray._over(memory, view, array.dtype)
 
         try:
-            self._compute(case, arena, on_device)
+            with _out_of_memory_as_such():
+                self._compute(case, arena, on_device)
+        except cudnn.MachineLimitError as limit:
+            raise NotImplementedError(str(limit)) from None
         except cudnn.StatusError as error:
-            refused = case.dtype == "bfloat16" and "NOT_SUPPORTED" in error.status_name
-            if refused and float(self.describe()["compute_capability"]) < 8:
-                raise NotImplementedError("bfloat16 needs compute capability 8.0") from error
+            reason = _limits.of_dtype(case.number.dtype, self._device.ordinal)
+            if reason and re.search("NOT_SUPPORTED|ARCH_MISMATCH", error.status_name):
+                raise NotImplementedError(reason) from error
             raise
         memory.copy(host + out, memory.address + out, size - out)
 

@@ -1,18 +1,19 @@
 """The backend API: descriptors, heuristics, plans and launches."""
 
+import copy
 import ctypes
 import functools
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from cudnn_ctypes import _cuda, raw
+from cudnn_ctypes import _captures, _cuda, _limits, raw
 from cudnn_ctypes._arguments import DATA_TYPES, DType, Ints
 from cudnn_ctypes._calls import WORKSPACE
-from cudnn_ctypes._errors import StatusError, UnsupportedError
+from cudnn_ctypes._errors import MachineLimitError, StatusError, UnsupportedError
 from cudnn_ctypes._handle import Handle
 from cudnn_ctypes._interop import ALIGNMENT
-from cudnn_ctypes._launch import private_streams, thread_lease
+from cudnn_ctypes._launch import thread_lease
 from cudnn_ctypes._resource import Resource
 from cudnn_ctypes._views import View
 
@@ -128,32 +129,34 @@ def _engine(config: Descriptor) -> int:
 
 
 def executable(
-    build: Callable[..., list[Descriptor]], *key: Hashable, nth: int, avoided: Ints = ()
+    build: Callable[..., list[Descriptor]],
+    *key: Hashable,
+    dtype: DType,
+    nth: int,
+    avoided: Ints = (),
 ) -> Executable:
     """Return the plan for the graph `build(*key)` on the current device. Building one is slow."""
-    result = _cached(build, key, nth, avoided, _cuda.device().ordinal)
-    if isinstance(result, str):
-        raise UnsupportedError(result)
+    result = _cached(build, key, dtype, nth, avoided, _cuda.device().ordinal)
+    if isinstance(result, UnsupportedError):
+        raise copy.copy(result)  # or the cached one would gather tracebacks
     return result
 
 
 @functools.lru_cache(CACHED_PLANS)
 def _cached(
-    build: Any, key: tuple[Hashable, ...], nth: int, avoided: Ints, device: int
-) -> Executable | str:
+    build: Any, key: tuple[Hashable, ...], dtype: DType, nth: int, avoided: Ints, device: int
+) -> Executable | UnsupportedError:
     try:
         with _cuda.outside_capture():
             return Executable(build(*key), thread_lease(device).handle, nth, avoided)
-    except UnsupportedError as error:
-        return str(error)
-    except StatusError as error:
+    except (UnsupportedError, StatusError) as error:
+        if reason := _limits.of_graphs(dtype, device):
+            return MachineLimitError(reason)
+        if isinstance(error, UnsupportedError):
+            return UnsupportedError(str(error))
         if "NOT_SUPPORTED" not in error.status_name:
             raise
-        return f"the graph API has no engine for these tensors: {error}"
-
-
-# A user's CUDA graph refers to the kernels that it captured, so their plans must never be freed.
-_captured: set[Executable] = set()
+        return UnsupportedError(f"the graph API has no engine for these tensors: {error}")
 
 
 class GraphCall(NamedTuple):
@@ -169,8 +172,7 @@ class GraphCall(NamedTuple):
     def workspace(self) -> int:
         return int(self.executable.workspace)
 
-    def prepare(self, handle: Resource, addresses: Sequence[int]) -> Callable[[], int]:
-        assert isinstance(handle, Handle)
+    def prepare(self, handle: Handle, addresses: Sequence[int]) -> Callable[[], int]:
         scalars = {uid: ctypes.c_float(value) for uid, value in self.scalars.items()}
         pointers = {uid: ctypes.addressof(scalar) for uid, scalar in scalars.items()}
         for uid, view in self.views.items():
@@ -185,8 +187,8 @@ class GraphCall(NamedTuple):
         arguments = handle.pointer, plan.plan.pointer, pack.pointer
 
         def launch(_alive: object = (pack, scalars)) -> int:
-            if handle._stream != private_streams.get(handle) and _cuda.is_capturing(handle._stream):
-                _captured.add(plan)
+            if _cuda.is_capturing(handle._stream):
+                _captures.hold(handle._stream, plan)  # the graph will refer to its kernel
             with plan.lock:
                 return execute(*arguments)  # type: ignore[no-any-return]
 

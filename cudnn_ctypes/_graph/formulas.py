@@ -12,6 +12,8 @@ from cudnn_ctypes._graph.nodes import Node, node, where
 
 _E = 2.7182817459106445  # e as a float
 _LOW = 2.0**-24
+_ROUNDER = 1.5 * 2**23  # a float32 sum with it has no fraction
+_LN2_HIGH = 0.693359375  # it has few bits, so its multiples are exact
 _TANH_SERIES = (-1 / 3, 2 / 15, -17 / 315, 62 / 2835, -1382 / 155925, 21844 / 6081075, -1.4558e-3)
 # Phi(-a) exp(a^2 / 2) / t as a polynomial in 1 - t, where t = 1 / (1 + 0.3 a): least-squares fits
 # on a = 0 to 15, with relative errors of 1.3e-5 and 5e-9.
@@ -69,7 +71,7 @@ def _forward(mode: str, coef: Sequence[float], nan: str, x: Node, fine: bool) ->
         case "swish" if fine:
             # Far to the left the gate is subnormal and has lost digits: form it e^32 higher.
             z = x * coef[0]
-            small = _exp((z < -64.0) * 32.0 - abs(z), fine)
+            small = _decay(abs(z) - (z < -64.0) * 32.0)
             near = _quotient(x * where(z < 0.0, small, 1.0), small + 1.0, fine)
             return where(z < -64.0, where(small > 0.0, x * small * math.exp(-32), small), near)
         case "swish":
@@ -157,12 +159,23 @@ def _exp(x: Node, fine: bool) -> Node:
     return node("POW", x * 0.0 + _E, x) * (x * (1 - math.log(_E)) + 1.0)
 
 
+def _decay(x: Node) -> Node:
+    """exp(-x) to float32's accuracy for x >= 0, at a fraction of the cost of `_exp`."""
+    x = _clamped(x)
+    halvings = (x * math.log2(math.e) + _ROUNDER) - _ROUNDER
+    rest = (halvings * _LN2_HIGH - x) + halvings * (math.log(2) - _LN2_HIGH)
+    # EXP gives nearly a power of two. Splitting off all but its first 8 bits leaves just that.
+    nearly = node("EXP", halvings * -math.log(2))
+    lifted = nearly * 2.0**16 + nearly
+    return (lifted - (lifted - nearly)) * node("EXP", rest)
+
+
 def _sigmoid(x: Node, fine: bool, slope: float = 1.0) -> Node:
     """The sigmoid of slope * x, whose left tail does not end where exp(-x) overflows."""
     if not fine:
         return _LOW / (node("EXP", x * -slope + math.log(_LOW)) + _LOW)
     x *= slope
-    small = _exp(abs(x) * -1.0, fine)
+    small = _decay(abs(x))
     return where(x < 0.0, small, 1.0) / (small + 1.0)
 
 

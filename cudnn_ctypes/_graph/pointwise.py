@@ -47,7 +47,7 @@ class GraphPointwise(Work):
     def room(self, size: int) -> int:
         return -(-size // TILE) * TILE
 
-    def parts(self) -> Sequence[Self]:
+    def parts(self) -> Sequence[Work]:
         size, *others = self.views[-1].shape
         if not others and size > TILE and self._needs_padding():
             return self.divided(0, size // TILE * TILE)
@@ -69,7 +69,8 @@ class GraphPointwise(Work):
                     for uid, view in (read | {OUTPUT: views[-1]}).items()
                 }
                 tensors = tuple((uid, Tensor.of(view, self.dtype)) for uid, view in used.items())
-                plan = executable(_operations, steps, tensors, nth=0 if start else self.nth)
+                nth = 0 if start else self.nth
+                plan = executable(_operations, steps, tensors, dtype=self.dtype, nth=nth)
                 yield GraphCall(plan, used, self.dtype, scalars)
 
 

@@ -86,7 +86,9 @@ class GraphPooling(Pooling):
         tensors = tuple(Tensor.of(view, self.dtype) for view in views.values())
         settings = self.mode, self.windows, self._after(), self.nan, self.alpha, self.beta
         avoided = () if self.backward else self.avoided
-        plan = executable(_operations, tensors, *settings, nth=self.nth, avoided=avoided)
+        plan = executable(
+            _operations, tensors, *settings, dtype=self.dtype, nth=self.nth, avoided=avoided
+        )
         yield GraphCall(plan, views, self.dtype, {})
 
 
