@@ -72,10 +72,20 @@ class Case:
         return float(self.number.working.dtype.type(scalar))
 
     def draw(self, name: str, shape: Ints, pattern: str = "typical") -> Array:
-        if self["in"] == "broadcast" and name != "out":
-            values = data.draw(f"{self.id} {name}", pattern, (1, *shape[1:]), self.number)
-            return np.broadcast_to(values, shape)
-        return data.draw(f"{self.id} {name}", pattern, shape, self.number)
+        is_broadcast = self["in"] == "broadcast" and name != "out"
+        seed, drawn = f"{self.id} {name}", (1, *shape[1:]) if is_broadcast else shape
+        if pattern in data.GROUPED:
+            values = data.draw_grouped(
+                seed, pattern, drawn, self.operation.group(self), self.number
+            )
+        else:
+            values = data.draw(seed, pattern, drawn, self.number)
+        return np.broadcast_to(values, shape) if is_broadcast else values
+
+    def forward(self) -> Self:
+        """The call whose output a chained gradient is given."""
+        plain = self.but(chained=False, dy=None, inplace=False, alpha=1.0, beta=0.0)
+        return replace(plain, backward=False)
 
 
 class Operation(ABC):
@@ -93,6 +103,10 @@ class Operation(ABC):
     @abstractmethod
     def shapes(self, case: Case) -> dict[str, Ints]:
         """The shapes of the inputs, in the order of the array function, and then of "out"."""
+
+    @abstractmethod
+    def group(self, case: Case) -> Ints:
+        """The extents of a box of x that holds a whole row or window."""
 
     @abstractmethod
     def inputs(self, case: Case) -> dict[str, Array]:

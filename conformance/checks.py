@@ -12,6 +12,7 @@ from conformance.defects.signature import Finding
 from conformance.judge import Tally, digest
 from conformance.numerics import Array
 from conformance.results import Result, Status
+from conformance.targets import CUDNN_TARGETS
 from conformance.targets.base import Target, stop_if_context_is_lost
 from cudnn_ctypes import StatusError
 
@@ -23,6 +24,8 @@ def run_case(
     also: Callable[[Array], list[Finding]] = lambda output: [],
 ) -> Result:
     """Run and judge a case. An example brings its own `inputs`, and checks of its own in `also`."""
+    if case["chained"] and inputs is None:
+        return _chained(case, target)
     try:
         case.number.exact  # noqa: B018  (raises where this machine cannot judge the dtype)
         before = prepared(case, inputs)
@@ -50,6 +53,27 @@ def run_case(
     result.error = tally.error
     stable = repeatable and all(finding.kind != "unrepeatable" for finding in findings)
     result.digest = first if stable else None
+    return result
+
+
+def _chained(case: Case, target: Target) -> Result:
+    """Run the forward call, and give its output to the gradient. Both must be right."""
+    outputs = []
+
+    def keep(output: Array) -> list[Finding]:
+        outputs.append(output.copy())
+        return []
+
+    with np.errstate(all="ignore"):
+        x, inputs = case.draw("x", case.shape, case["data"]), case.operation.inputs(case)
+    forward = run_case(case.forward(), target, {"x": x}, keep)
+    if forward.status == "fail" or not outputs:
+        return Result(case.id, forward.status, defects=forward.defects, message=forward.message)
+    result = run_case(case, target, inputs | {"y": outputs[0]})
+    if forward.status == "known" and result.status != "fail":
+        result.status = "known"
+        result.defects = tuple(dict.fromkeys(forward.defects + result.defects))
+        result.message = f"{forward.message}\n{result.message}".rstrip()
     return result
 
 
@@ -93,6 +117,8 @@ def attempt(target: Target, case: Case, arena: Arena, outputs_only: bool = False
     except NotImplementedError:
         raise
     except (Exception, SystemExit) as error:
+        if isinstance(error, MemoryError) and target.name in CUDNN_TARGETS:
+            raise  # the memory that ran out is the suite's own
         stop_if_context_is_lost(error)
         if isinstance(error, StatusError):
             return [Finding("refused", str(error))]

@@ -74,12 +74,70 @@ PATTERNS: dict[str, Callable[[Source], Array]] = {
     "masked": lambda s: s.sprinkled(0.5, -math.inf),
     "minus_inf": lambda s: np.full(s.count, -math.inf),
     "lowest": lambda s: s.sprinkled(0.9, -s.number.largest),
+    "all_lowest": lambda s: np.full(s.count, -s.number.largest),
 }
+# What a whole row or window may hold.
+_FILLINGS = PATTERNS | {
+    "near_lowest": lambda s: (s.integers(0, 2) * 2 * s.number.unit - 1) * s.number.largest,
+    "lowest_or_masked": lambda s: s.sprinkled(1, -s.number.largest, -math.inf),
+    "masked_or_nan": lambda s: s.sprinkled(1, -math.inf, -math.inf, math.nan),
+    "far_below": lambda s: np.full(s.count, -1e4 if s.number.name == "float16" else -1e9),
+    "minus_huge": lambda s: -PATTERNS["huge"](s),
+    "either_huge": lambda s: PATTERNS["huge"](s) * s.signs(),
+    "all_largest": lambda s: np.full(s.count, s.number.largest),
+    "plus_inf": lambda s: np.full(s.count, math.inf),
+    "zero": lambda s: s.signs() * 0.0,
+}
+# These patterns give each row or window in turn one entry: the fillings of its four quarters.
+GROUPED: dict[str, list[tuple[str, ...]]] = {
+    "filled": [
+        (name,) * 4
+        for name in (
+            *("all_lowest", "typical", "minus_inf", "near_lowest", "lowest_or_masked", "far_below"),
+            *("all_largest", "minus_huge", "either_huge", "plus_inf", "zero", "masked_or_nan"),
+            "shifted",
+        )
+    ],
+    "padded": [
+        tuple("typical" if quarter == kept else mask for quarter in range(4))
+        for mask, kept in (
+            *(("minus_inf", 3), ("all_lowest", 0), ("far_below", 3), ("all_lowest", 1)),
+            *(("minus_inf", 0), ("all_lowest", 3), ("minus_inf", 2)),
+        )
+    ],
+}
+NAMES = (*PATTERNS, *GROUPED)
+# The patterns whose values, and not only their places, can lead a kernel astray.
+SPECIAL = (
+    *("subnormal", "tails", "wide", "huge", "shifted", "special", "nan", "masked", "minus_inf"),
+    *("lowest", "all_lowest", *GROUPED),
+)
 INTEGER_PATTERNS = ("typical", "positive", "negative", "ties", "huge", "lowest")
 
 
 def draw(seed: str, pattern: str, shape: Ints, number: Format) -> Array:
     """Return an array of a pattern's values."""
     size = math.prod(shape)
-    values = number.rounded(PATTERNS[pattern](Source(seed, min(size, PERIOD), number)))
+    values = number.rounded(_FILLINGS[pattern](Source(seed, min(size, PERIOD), number)))
     return values.reshape(shape) if size <= PERIOD else np.resize(values, shape)
+
+
+def draw_grouped(seed: str, pattern: str, shape: Ints, group: Ints, number: Format) -> Array:
+    """Return an array in which each box of the shape `group` has one entry of a pattern."""
+    entries, group = GROUPED[pattern], tuple(map(min, group, shape))
+    names = list(dict.fromkeys(name for entry in entries for name in entry))
+    table = np.array([[names.index(name) for name in entry] for entry in entries], np.int8)
+    counts = [-(-n // extent) for n, extent in zip(shape, group, strict=True)]
+    turns = np.arange(math.prod(counts)) % len(entries)
+    quarters = np.arange(math.prod(group)) * 4 // math.prod(group)
+    # Axes of boxes and axes within a box alternate, and then each pair becomes one axis.
+    boxes = table[turns].take(quarters, axis=1).reshape(*counts, *group)
+    paired = boxes.transpose(
+        [axis + shift for axis in range(len(shape)) for shift in (0, len(shape))]
+    )
+    chosen = paired.reshape(np.multiply(counts, group))[tuple(map(slice, shape))]
+    result = np.empty(shape, number.dtype)
+    for index, name in enumerate(names):
+        if count := int(np.count_nonzero(places := chosen == index)):
+            result[places] = draw(f"{seed} {name}", name, (count,), number)
+    return result

@@ -50,8 +50,8 @@ def validated(case: Case) -> Case:
     case = case.operation.normalized(case)
     if case.cost > MOST_ELEMENTS:
         raise ValueError(f"it has {case.cost} elements, and the limit is 2^32")
-    if case["dy"] and not case.backward:
-        raise ValueError("only a gradient has a dy")
+    if (case["dy"] or case["chained"]) and not case.backward:
+        raise ValueError("only a gradient has a dy, or can be chained")
     if case["inplace"] and case["in"] != case["out"]:
         raise ValueError("inplace needs the same layout in and out")
     if case.number.is_integer and case["data"] not in INTEGER_PATTERNS:

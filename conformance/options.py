@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 
 from conformance.arena import LAYOUTS
 from conformance.case import Option
-from conformance.data import PATTERNS
+from conformance.data import NAMES
 from conformance.numerics import Ints
 
 
@@ -53,8 +53,9 @@ COMMON = {
     "inplace": FLAG,
     "alpha": Option(number, 1.0),
     "beta": Option(number, 0.0),
-    "data": Option(one_of(PATTERNS), "typical"),
-    "dy": Option(one_of(("typical", "subnormal", "small"))),  # by default it goes with the data
+    "data": Option(one_of(NAMES), "typical"),
+    "dy": Option(one_of(("typical", "subnormal", "small", "huge"))),  # by default, as the data
+    "chained": FLAG,  # the gradient gets the target's own y
 }
 
 # What each operation's cases vary. The pairs of layouts are (in, out).

@@ -54,7 +54,7 @@ def fits(defect):
 
 def record():
     wanted = [(d.targets[0], ids.parse(d.case).id) for d in DEFECTS.values() if fits(d)]
-    small = [case_id for case_id, size in catalog.listed().items() if 1 < size < 1000]
+    small = [k for k, size in catalog.listed().items() if 1 < size < 1000 and "chained" not in k]
     wanted += [("cudnn", case_id) for case_id in small[::71] if "max_plain/back" not in case_id]
     changes, cases = {}, []
     recorders = {name: Recorder(name, changes) for name in dict(wanted)}

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
 from conformance import checks, data, ids
 from conformance.numerics import FLOATS, FORMATS
@@ -19,6 +20,7 @@ FROZEN = {
     "pool": "2c11737389aceb00",
     "softmax": "cb88b31461f3bf98",
     "other": "6e95bb4443c70b53",
+    "whole rows": "13243e6dc719f606",
 }
 
 
@@ -57,6 +59,16 @@ def digests():
         "activation/power/backward/float64/300/coef=4.5,1,-0.75",
         "activation/swish/backward/float32/3x50/coef=1.702/in=broadcast",
         "pool/max/backward/float32/9x9x40/window=2/data=special",
+    ]
+    groups["whole rows"] = [
+        f"{call.format(dtype)}/data={pattern}"
+        for call in (
+            "activation/swish/backward/{}/2x3x99",
+            "pool/max/backward/{}/2x3x9x11/window=3/stride=2/dy=huge",
+            "softmax/log/backward/{}/2x9x7/chained",
+        )
+        for dtype in FLOATS
+        for pattern in ("all_lowest", "filled", "padded")
     ]
     found = {}
     for name, group in groups.items():
@@ -108,6 +120,21 @@ def test_the_patterns_hold_what_they_promise(dtype):
     assert drawn("tails", dtype).min() < np.log(number.tiny) - 1  # past where exp reaches 0
     for pattern in data.PATTERNS.keys() - {"special", "nan", "masked", "minus_inf"}:
         assert np.isfinite(drawn(pattern, dtype)).all(), pattern
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_whole_rows_and_windows_are_filled(dtype):
+    def x(text):
+        return checks.prepared(ids.parse(text.format(dtype))).arrays["x"].astype(float)
+
+    rows = x("softmax/accurate/forward/{}/2x77x7/data=filled")
+    planes = x("pool/max/forward/{}/1x1x30x30/window=3/stride=2/padding=1/data=filled")
+    windows = sliding_window_view(planes[0, 0], (3, 3))[1::2, 1::2]
+    for value in -FORMATS[dtype].largest, -np.inf, np.inf, 0:
+        assert (rows == value).all(axis=1).any()
+        assert (windows == value).all(axis=(2, 3)).any()
+    first = x("softmax/accurate/forward/{}/7x80/data=padded")[0]
+    assert (first[:60] == -np.inf).all() and np.isfinite(first[60:]).all()
 
 
 def test_long_inputs_repeat_with_a_prime_period():

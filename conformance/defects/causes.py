@@ -13,7 +13,7 @@ def is_16_bit(case: Case) -> bool:
     return case.number.dtype.itemsize == 2
 
 
-def _threads(case: Case) -> tuple[int, int]:
+def threads(case: Case) -> tuple[int, int]:
     """The threads that cuDNN asks for on one plane, and how many of them share a window."""
     shapes = case.operation.shapes(case)
     plane = shapes["y" if case.backward and case.mode == "max_plain" else "out"][2:]
@@ -22,17 +22,31 @@ def _threads(case: Case) -> tuple[int, int]:
 
 
 def overflows(case: Case) -> bool:
-    return _threads(case)[0] > 2**31 - 256
+    return threads(case)[0] > 2**31 - 256
 
 
 def wraps_to_zero(case: Case) -> bool:
-    return overflows(case) and -_threads(case)[0] % 2**32 < 256
+    return overflows(case) and -threads(case)[0] % 2**32 < 256
+
+
+def may_misread(case: Case) -> bool:
+    return not (case.backward and case.mode.startswith("max")) and overflows(case)
+
+
+def is_nhwc(case: Case) -> bool:
+    return "nhwc" in (case["in"], case["out"]) or case.shape[1] == 1
+
+
+def has_short_rows(case: Case) -> bool:
+    """Whether softmax's kernel for short rows would have to pad them."""
+    length = math.prod(case.operation.group(case))
+    return case.dtype != "float64" and length < 512 and length.bit_count() > 1
 
 
 def skipped_outputs(case: Case) -> int:
     """Each 2^31 threads that the count loses take their windows with them, in every plane."""
-    threads, group = _threads(case)
-    return math.prod(case.shape[:2]) * ((threads + 256) // 2**31 * 2**31 // group + 256)
+    count, group = threads(case)
+    return math.prod(case.shape[:2]) * ((count + 256) // 2**31 * 2**31 // group + 256)
 
 
 def _view(case: Case, side: str) -> View:

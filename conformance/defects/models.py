@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from conformance.defects import causes
 from conformance.defects.signature import Evidence
 from conformance.numerics import Array, Estimate, Ints
 from conformance.operations.softmax import axes
@@ -88,6 +89,28 @@ def windows_dropped(found: Evidence) -> Estimate:
     return _wider(found._replace(estimate=middle), half)
 
 
+def column_misread(found: Evidence) -> Estimate:
+    """From the 2^31st thread on, a window's last column may be read from another place.
+
+    The one window in which the count of threads wraps around may get any value.
+    """
+    case, (threads, group) = found.case, causes.threads(found.case)
+    plane = case.operation.shapes(case)["out"][2:]
+    nth = np.ravel_multi_index(tuple(np.mgrid[found.box[2:]]), plane)
+    source, value = found.inputs["dy" if case.backward else "x"], found.estimate.value
+    largest, (*others, width) = float(np.nanmax(abs(source[found.box[:2]]))), case["window"]
+    if case.mode.startswith("max"):
+        narrower = case.but(window=(*others, width - 1))
+        low, high = narrower.operation.estimate(narrower, found.inputs, found.box).value, largest
+        centre, reach = (low + high) / 2, (high - low) / 2
+    else:
+        columns = width - case["padding"][-1] * (case.mode == "average_exclude_padding")
+        centre, reach = value, np.full_like(value, 2 * largest / columns)
+    is_late = (nth + 1) * group > 2**31
+    flawed = _wider(found._replace(estimate=_instead(found, is_late, centre)), is_late * reach)
+    return flawed._replace(free=(nth == threads % 2**32 // group) & (threads > 2**32))
+
+
 def short_accumulator(found: Evidence) -> Estimate:
     """Each contribution, and the old output, is rounded to 16 bits and added in 16 bits."""
     case, dy = found.case, found.inputs["dy"]
@@ -130,19 +153,46 @@ def flushes_subnormals(found: Evidence) -> Estimate:
 def rounds_twice(found: Evidence) -> Estimate:
     """The exponentials wait in the 16-bit output while their sum is formed."""
     case, number, x = found.case, found.case.number, found.exact("x")
-    shift = 0 if case.mode == "fast" else x.max(axes(case), keepdims=True)
-    terms = np.exp(x - shift)
-    scale = abs(case["alpha"]) or 1
-    error = number.ulp(terms) / 2 / terms.sum(axes(case), keepdims=True)
-    error = np.maximum(
-        error, (number.unit * found.estimate.value * scale + number.tiny / 2) / scale
-    )
-    return _wider(found._replace(estimate=_instead(found, terms > number.largest, np.inf)), error)
+    terms, scale = np.exp(x - _row_maxima(found)), abs(case["alpha"]) or 1
+    error = (number.unit * found.estimate.value * scale + number.tiny / 2) / scale
+    return _wider(found, np.maximum(error, _rounding_of_terms(found, terms)))
+
+
+def exponentials_out_of_range(found: Evidence) -> Estimate:
+    """With no maximum subtracted, those exponentials overflow or are subnormal."""
+    number, terms = found.case.number, np.exp(found.exact("x"))
+    overflowed = found._replace(estimate=_instead(found, terms > number.largest, np.inf))
+    is_subnormal = terms < 2.0**number.least_exponent
+    return _wider(overflowed, is_subnormal * _rounding_of_terms(found, terms))
+
+
+def _rounding_of_terms(found: Evidence, terms: Array) -> Array:
+    result: Array = found.case.number.ulp(terms) / 2 / terms.sum(axes(found.case), keepdims=True)
+    return result
+
+
+def _row_maxima(found: Evidence) -> Array:
+    result: Array = found.exact("x").max(axes(found.case), keepdims=True)
+    return result
+
+
+def padding_counts(found: Evidence) -> Estimate:
+    """A row is filled up to a power of two with the lowest float, which ties with such a row."""
+    x, lowest = found.exact("x"), -found.case.number.working.largest
+    length = math.prod(x.shape[axis] for axis in axes(found.case))
+    ties = (x == lowest).sum(axes(found.case), keepdims=True)
+    share = (x == lowest) / (ties + 2 ** math.ceil(math.log2(length)) - length)
+    return _instead(found, _row_maxima(found) == lowest, share)
+
+
+def nothing_for_minus_infinity(found: Evidence) -> Estimate:
+    value = -np.inf if found.case.mode == "log" else 0.0
+    return _instead(found, _row_maxima(found) == -np.inf, value)
 
 
 def log_softmax_cancels(found: Evidence) -> Estimate:
     """x - (max + log(sum)) rounds the logarithm at the size of the maximum."""
-    top = abs(found.exact("x").max(axes(found.case), keepdims=True))
+    top = abs(_row_maxima(found))
     terms = math.prod(found.case.shape[axis] for axis in axes(found.case))
     return _wider(found, np.minimum(found.case.number.working.unit * top, math.log(terms)))
 

@@ -8,9 +8,9 @@ from conformance.defects.signature import Defect, Severity
 
 # The array functions keep their users from some defects, so those must not show through them.
 RAW = ("cudnn",)
-LEGACY = ("cudnn", "cudnn-arrays", "cudnn-bind")
 GRAPH = ("cudnn-graph",)
-BOTH = (*LEGACY, *GRAPH)
+BOTH = (*RAW, *GRAPH)
+DEFAULTS = ("cudnn-arrays", "cudnn-bind")
 FORWARD, BACKWARD, EITHER = (False,), (True,), (False, True)
 MAXIMA, AVERAGES = "max max_plain", "average_include_padding average_exclude_padding"
 SOFTMAXES = "accurate fast log"
@@ -44,6 +44,15 @@ TABLE = [
         RAW,
         when(f"{MAXIMA} {AVERAGES}", EITHER, causes.wraps_to_zero),
         symptoms=["crash: killed by SIGFPE"],
+    ),
+    Defect(
+        "pool-column-misread",
+        Severity.WRONG_VALUE,
+        "On such a plane, outputs that are written can take one column of their window from elsewhere.",
+        "pool/average_include_padding/forward/float32/1x1x12000000/window=249/stride=1/data=positive",
+        RAW,
+        lambda case: case.operation.name == "pool" and causes.may_misread(case),
+        models.column_misread,
     ),
     Defect(
         "pool-gradient-dropped",
@@ -112,16 +121,43 @@ TABLE = [
         Severity.ACCURACY,
         "In 16 bits, softmax rounds its exponentials before it divides them: up to 1.5 ULP.",
         "softmax/accurate/forward/float16/2x129x1x3",
-        LEGACY,
+        (*RAW, *DEFAULTS),
         when("accurate fast", FORWARD, causes.is_16_bit),
         models.rounds_twice,
+    ),
+    Defect(
+        "fast-softmax-range",
+        Severity.WRONG_VALUE,
+        "Fast softmax keeps those exponentials in 16 bits: in float16 they end at x = 11 and x = -17.",
+        "softmax/fast/forward/float16/2x3x1x7/data=tails",
+        RAW,
+        when("fast", FORWARD, causes.is_16_bit),
+        models.exponentials_out_of_range,
+    ),
+    Defect(
+        "softmax-masked-row",
+        Severity.WRONG_VALUE,
+        "A float32 row of the lowest value, as attention masks it, sums to as little as a half.",
+        "softmax/accurate/forward/float32/1x3x1x1/data=all_lowest",
+        RAW,
+        when("accurate", FORWARD, lambda c: c.dtype == "float32" and causes.has_short_rows(c)),
+        models.padding_counts,
+    ),
+    Defect(
+        "softmax-minus-infinity-row",
+        Severity.WRONG_VALUE,
+        "A row of -inf gives 0, and in log softmax -inf, where other lengths and dtypes give NaN.",
+        "softmax/accurate/forward/float32/1x3x1x1/data=minus_inf",
+        RAW,
+        when("accurate log", FORWARD, causes.has_short_rows),
+        models.nothing_for_minus_infinity,
     ),
     Defect(
         "log-softmax-cancels",
         Severity.WRONG_VALUE,
         "Log softmax has an absolute error that grows with the row's maximum.",
         "softmax/log/forward/float32/4x6x5x7/data=shifted",
-        LEGACY,
+        RAW,
         when("log", FORWARD),
         models.log_softmax_cancels,
     ),
@@ -137,12 +173,10 @@ TABLE = [
     Defect(
         "max-gradient-lost",
         Severity.WRONG_VALUE,
-        "In NHWC, a window whose maximum is -inf or the lowest float passes on no gradient.",
+        "In NHWC, or given cuDNN's own y, a window of -inf or the lowest float passes on no gradient.",
         f"pool/max/backward/float32/2x8x9x11/window=3x3/stride=2x2/padding=1x1/{NHWC}/data=lowest",
-        LEGACY,
-        when(
-            MAXIMA, BACKWARD, lambda case: "nhwc" in (case["in"], case["out"]) or case.shape[1] == 1
-        ),
+        BOTH,
+        when(MAXIMA, BACKWARD, lambda case: case["chained"] or causes.is_nhwc(case)),
         models.gradient_lost,
     ),
     Defect(
@@ -207,7 +241,7 @@ TABLE = [
         Severity.ACCURACY,
         "Sigmoid and swish are 0 below -88.72 (in float64, -709.78), where the result is not.",
         "activation/sigmoid/forward/float32/1x1x1x256/data=tails",
-        BOTH,
+        (*BOTH, *DEFAULTS),
         when("sigmoid swish", EITHER),
         models.early_zero,
     ),

@@ -31,6 +31,9 @@ class Activation(Operation):
     def shapes(self, case: Case) -> dict[str, Ints]:
         return dict.fromkeys(("dy", "x", "y", "out") if case.backward else ("x", "out"), case.shape)
 
+    def group(self, case: Case) -> Ints:
+        return (*[1] * (len(case.shape) - 1), 32)  # a warp's worth
+
     def inputs(self, case: Case) -> dict[str, Array]:
         x = case.draw("x", case.shape, case["data"])
         if not case.backward:

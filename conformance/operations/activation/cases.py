@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import product
 
 from conformance.case import Case, Operation
-from conformance.data import INTEGER_PATTERNS
+from conformance.data import INTEGER_PATTERNS, SPECIAL
 from conformance.numerics import FLOATS
 from conformance.options import BLENDS, EDGE_SIZES, MIXED_LAYOUTS, SAME_LAYOUTS, VIEW_LAYOUTS
 
@@ -50,11 +50,27 @@ def default(operation: Operation) -> Iterator[Case]:
                 yield base.but(dy="subnormal")
             if index == 0:
                 yield from _placements(base)
+                yield from _special_values(base)
+    for mode, dtype in ("elu", "float16"), ("swish", "float32"):  # the wrapper changes engines
+        settings = {"coef": (1.0,), "data": "special"}
+        yield Case(operation, mode, False, dtype, (2**22 + 4099,), settings)
     for mode in INTEGER_MODES:
         base = Case(operation, mode, False, "int8", _SHAPE, {"coef": COEFFICIENTS[mode][0]})
         yield from (base.but(data=data) for data in INTEGER_PATTERNS if data != "typical")
         yield from (base.but(alpha=alpha, beta=beta) for alpha, beta in BLENDS)
         yield from _placements(base)
+
+
+def _special_values(base: Case) -> Iterator[Case]:
+    """Each special pattern on each kernel. The legacy call's goes by the rank, and not the size."""
+    for data in SPECIAL:
+        yield base.but((2, 4, 16, 33), data=data)
+        if base.mode in LEGACY_MODES:
+            yield base.but((2, 3, 4, 33), in_="sliced", out="sliced", data=data)
+            yield base.but((2, 2, 2, 2, 33), in_="sliced", out="sliced", data=data)
+    if base.backward:
+        for data in "typical", "tails", "special", "filled":
+            yield base.but((2, 4, 16, 33), data=data, chained=True)
 
 
 def _placements(base: Case) -> Iterator[Case]:

@@ -66,6 +66,10 @@ class Pooling(Operation):
     def layout(self, case: Case, name: str) -> str:
         return super().layout(case, "out" if case.backward and name == "x" else name)
 
+    def group(self, case: Case) -> Ints:
+        pairs = zip(case["window"], case["stride"], strict=True)
+        return (1, 1, *(size + step - 1 for size, step in pairs))
+
     def inputs(self, case: Case) -> dict[str, Array]:
         x = case.draw("x", case.shape, case["data"])
         if not case.backward:

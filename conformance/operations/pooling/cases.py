@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import product
 
 from conformance.case import Case, Operation
-from conformance.data import INTEGER_PATTERNS
+from conformance.data import GROUPED, INTEGER_PATTERNS, SPECIAL
 from conformance.numerics import FLOATS
 from conformance.options import BLENDS, MIXED_LAYOUTS, SAME_LAYOUTS, VIEW_LAYOUTS, sizes
 
@@ -50,6 +50,22 @@ _GEOMETRIES = """
     2x3x7x5x6       3x1x4   1x2x3   2x0x1
     1x8x3x9x9       1x3x3   2x2x2   0x1x1
     1x2x2x3x70      2x2x40  1x1x3   0x1x9
+"""
+# One geometry for each of cuDNN's kernels, as a profiler names them on 9.19.
+_NCHW_KERNELS = """
+    2x8x9x11        3x3     2x2     1x1
+    2x1x13x13       3x3     2x2     1x1
+    1x7x2x520       2x257   1x9     0x5
+    2x8x5x6x7       2x3x2   2x1x2   1x1x0
+"""
+_NHWC_KERNELS = """
+    2x8x8x8         2x2     2x2     0x0
+    2x8x9x11        3x3     2x2     1x1
+    2x8x5x6         4x4     1x1     3x3
+    2x8x9x9         5x5     2x2     1x1
+    2x8x7x7         7x7     1x1     0x0
+    2x8x9x11        9x9     1x1     0x0
+    2x8x5x6x7       2x3x2   2x1x2   1x1x0
 """
 _GRID_LIMITS = """
     65536x1x4x4     2x2     2x2     0x0
@@ -112,6 +128,13 @@ def default(operation: Operation) -> Iterator[Case]:
             yield from (case, _nhwc(case))
         for case in _table(operation, _USUAL, mode, backward, dtype):
             yield from _variants(case)
+        if dtype != "int8":
+            nchw, nhwc = (
+                _table(operation, text, mode, backward, dtype)
+                for text in (_NCHW_KERNELS, _NHWC_KERNELS)
+            )
+            for case in (*nchw, *map(_nhwc, nhwc)):
+                yield from _special_values(case)
     for backward in False, True:
         for mode, text in ("max", _MAX_NETWORKS), ("average_include_padding", _AVERAGE_NETWORKS):
             yield from _table(operation, text, mode, backward, "float32")
@@ -120,6 +143,17 @@ def default(operation: Operation) -> Iterator[Case]:
             yield from _table(operation, _GRID_LIMITS, mode, backward, "float32")
     yield from map(_nhwc, _table(operation, _VOLUME_NETWORKS, "max", False, "float16"))
     yield from _table(operation, _WIDE_WINDOWS, "max", False, "float32")
+
+
+def _special_values(base: Case) -> Iterator[Case]:
+    if base.backward and not base.mode.startswith("max"):  # this gradient does not depend on x
+        yield from (base.but(dy="huge"), base.but(chained=True))
+        return
+    yield from (base.but(data=data) for data in SPECIAL)
+    if base.backward:
+        yield from (base.but(data=data, chained=True) for data in ("ties", *GROUPED))
+    elif base.mode == "max":
+        yield base.but(nan="ignore", data="filled")
 
 
 def _variants(base: Case) -> Iterator[Case]:

@@ -43,6 +43,9 @@ class Softmax(Operation):
     def shapes(self, case: Case) -> dict[str, Ints]:
         return dict.fromkeys(("dy", "y", "out") if case.backward else ("x", "out"), case.shape)
 
+    def group(self, case: Case) -> Ints:
+        return tuple(n if axis in axes(case) else 1 for axis, n in enumerate(case.shape))
+
     def inputs(self, case: Case) -> dict[str, Array]:
         x = case.draw("x", case.shape, case["data"])
         if not case.backward:
@@ -75,8 +78,7 @@ class Softmax(Operation):
         return rows, (1,), {"algorithm": case.mode}
 
     def boxes(self, case: Case) -> Iterator[Box]:
-        least = tuple(n if axis in axes(case) else 1 for axis, n in enumerate(case.shape))
-        return boxes(case.shape, 2**15, least)
+        return boxes(case.shape, 2**15, self.group(case))
 
     def estimate(self, case: Case, inputs: Arrays, box: Box) -> Estimate:
         exact = {name: array[box].astype(case.number.exact) for name, array in inputs.items()}

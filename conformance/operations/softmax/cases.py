@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import product
 
 from conformance.case import Case, Operation
+from conformance.data import GROUPED, SPECIAL
 from conformance.numerics import FLOATS
 from conformance.options import BLENDS, EDGE_SIZES, MIXED_LAYOUTS, SAME_LAYOUTS, VIEW_LAYOUTS
 
@@ -11,6 +12,10 @@ ALGORITHMS = ("accurate", "log", "fast")
 
 _TAME_DATA = ("positive", "ties", "small", "subnormal", "nan", "masked")
 _WILD_DATA = ("tails", "wide", "huge", "shifted", "special", "lowest")  # beyond "fast"
+# The shortest row of each of cuDNN's kernels, as a profiler names them on 9.19. Rows with gaps
+# and float64 have one kernel each, and float32 has more for long instances.
+_KERNEL_ROWS = (1, 2, 3, 5, 9, 17, 33, 65, 129, 257, 513)
+_LONG_INSTANCES = (8193, 16385, 24577, 32769, 65535)
 
 
 def default(operation: Operation) -> Iterator[Case]:
@@ -41,6 +46,23 @@ def default(operation: Operation) -> Iterator[Case]:
         for source, result in MIXED_LAYOUTS[2:] + VIEW_LAYOUTS:
             yield base.but(in_=source, out=result)
         yield from (base.but(axis=axis) for axis in (0, 2, 3))
+        yield from _special_values(base)
         if backward:
             yield base.but(dy="subnormal")
+            for shape, data in product(((14, 33, 1, 1), (2, 9, 1, 7)), ("typical", *GROUPED)):
+                yield base.but(shape, data=data, chained=True)
     yield Case(operation, "accurate", False, "int8", (8, 2, 1, 1), {"alpha": 100.0, "data": "ties"})
+
+
+def _special_values(base: Case) -> Iterator[Case]:
+    """Each special pattern on each kernel."""
+    has_long_kernels = base.dtype == "float32" and not base.backward
+    for data in SPECIAL:
+        if base.mode == "fast" and data not in (*_TAME_DATA, *GROUPED):
+            continue
+        case, rows = base.but(data=data), len(GROUPED[data]) if data in GROUPED else 2
+        for n in (3, 513) if base.dtype == "float64" else _KERNEL_ROWS:
+            yield case.but((rows, n, 1, 1))
+        for n in (513, *_LONG_INSTANCES) if has_long_kernels else (513,):
+            yield case.but((rows, n, 1, 1), axis="instance")
+        yield from (case.but((2, n, 1, 7)) for n in (3, 77))
