@@ -5,7 +5,6 @@ aborts the process or carries on in silence if that goes wrong. So all is checke
 """
 
 import contextlib
-import mmap
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -24,7 +23,6 @@ INSTALL = (
     f"or set {search.OVERRIDE} to {search.MAIN} or its folder"
 )
 
-_DISPATCHER_LIMIT = 2**22  # bytes; real ones have about 2**17
 # The dispatcher has no function for its own version, but builds file names with
 # snprintf("%s.%d.%d.%d", name, 9, minor, patch). This is that call on x86-64.
 _MINOR_VERSION = re.compile(rb"\x41\xb9(.)\0\0\0.{0,16}?\x41\xb8\x09\0\0\0", re.DOTALL)
@@ -48,21 +46,16 @@ def needed(main: Path) -> list[str]:
     return [*REQUIRED, *(path.name.removeprefix("libcudnn_").split(".")[0] for path in engines)]
 
 
-def opened_by(path: Path) -> list[str]:
-    """The sublibraries that a library opens by name. The set changes between releases."""
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-        return [name.decode() for name in re.findall(rb"libcudnn_(\w+)\.so\0", data)]
-
-
 def is_dispatcher(path: Path) -> bool:
     """Whether an intact library needs sublibraries, as NVIDIA's does and other builds may not."""
-    return path.stat().st_size < _DISPATCHER_LIMIT and "graph" in opened_by(path)
+    is_entry = "cudnnGetVersion" in elf.symbols(path).exports  # spares a search of the engines
+    return is_entry and "graph" in elf.sublibrary_names(path)
 
 
 def release(path: Path) -> str | None:
     """The version of one file, as far as it can be told: "9.19.0", "9.19" or None."""
     with contextlib.suppress(elf.DamagedError):
-        if version := elf.read(path).version:
+        if version := elf.symbols(path).version:
             return version
         real = path.resolve()
         if match := re.search(r"\.so\.(\d+\.\d+\.\d+)$", real.name):
@@ -72,7 +65,8 @@ def release(path: Path) -> str | None:
             return f"9.{ord(minors.pop())}" if len(minors) == 1 else None
         if real.name.startswith("libcudnn_"):
             # The engines state no version, and are taken to match their neighbours that do.
-            graph, ops = (elf.read(real.with_name(file_name(n))).version for n in ("graph", "ops"))
+            neighbours = (real.with_name(file_name(name)) for name in ("graph", "ops"))
+            graph, ops = (elf.symbols(neighbour).version for neighbour in neighbours)
             return graph if graph == ops else None
     return None
 
@@ -91,7 +85,7 @@ def full_release(main: Path) -> str | None:
 def places_for(main: Path, name: str) -> list[search.Place]:
     """Where cuDNN looks for a sublibrary. The graph library opens the engines, by its own rules."""
     graph = main.with_name(file_name("graph"))
-    return search.places_of(main if name in opened_by(main) or damage(graph) else graph)
+    return search.places_of(main if name in elf.sublibrary_names(main) or damage(graph) else graph)
 
 
 def sublibraries(main: Path, names: Iterable[str]) -> list[Sublibrary]:
@@ -117,17 +111,20 @@ def sublibraries(main: Path, names: Iterable[str]) -> list[Sublibrary]:
 
 def every_sublibrary(main: Path) -> list[Sublibrary]:
     """Find all that this release may open, and not only those that the wrapper needs."""
-    names = [*REQUIRED, *opened_by(main)]
+    names = [*REQUIRED, *elf.sublibrary_names(main)]
     [graph] = sublibraries(main, ["graph"])
     if graph.path and not damage(graph.path):
-        names += opened_by(graph.path)
+        names += elf.sublibrary_names(graph.path)
     return sublibraries(main, names)
 
 
 def damage(path: Path, remedy: str = REINSTALL) -> Problem | None:
     """Say why a file must not be handed to the dynamic linker."""
     try:
-        elf.read(path)
+        elf.links(path)
+        elf.symbols(path)
+    except elf.OtherProcessorError as error:
+        return Problem("other-processor", f"{path} {error}", "Install this machine's build of it")
     except elf.DamagedError as error:
         return Problem("damaged-file", f"{path} {error}", remedy)
     return None
@@ -141,7 +138,7 @@ def other_major(found: Iterable[Path]) -> Problem:
 
 def major(path: Path) -> int | None:
     """The major version in a libcudnn's soname or, failing that, in its file name."""
-    names = [path.name] if damage(path) else [elf.read(path).soname, path.name]
+    names = [path.name] if damage(path) else [elf.links(path).soname, path.name]
     matches = filter(None, (re.match(r"libcudnn\.so\.(\d+)", name) for name in names))
     return next((int(match[1]) for match in matches), None)
 
@@ -206,9 +203,9 @@ def _mixed_releases(main: Path, parts: dict[Path, Sublibrary]) -> Problem | None
 
 def _undefined_symbols(parts: dict[Path, Sublibrary]) -> Iterator[Problem]:
     """Catch a stray file that states no version, by what it expects of the others."""
-    exports = frozenset().union(*(elf.read(path).exports for path in parts))
+    exports = frozenset().union(*(elf.symbols(path).exports for path in parts))
     for path in parts:
-        if undefined := elf.read(path).imports - exports:
+        if undefined := elf.symbols(path).imports - exports:
             yield Problem(
                 "mixed-copies",
                 f"{path} is from another release than the other sublibraries: "

@@ -13,6 +13,7 @@ from cudnn_ctypes._install import elf
 OVERRIDE = "CUDNN_CTYPES_LIBRARY"
 MAIN = "libcudnn.so.9"
 LOADED = "already loaded"
+LINKER_SOURCES = ("run path", "LD_LIBRARY_PATH", "system")  # where the dynamic linker looks
 
 
 class Place(NamedTuple):
@@ -105,7 +106,15 @@ def toolkit_places() -> list[Place]:
 def first(names: Iterable[str], among: list[Place]) -> tuple[Path, str] | None:
     """The first file found and its source, trying every place for one name before the next."""
     candidates = ((place.folder / name, place.source) for name in names for place in among)
-    return next((candidate for candidate in candidates if is_file(candidate[0])), None)
+    foreign = None
+    for path, source in candidates:
+        if not is_file(path):
+            continue
+        if source not in LINKER_SOURCES or not elf.is_for_other_processor(path):
+            return path, source
+        # The dynamic linker passes over it. If there is no other, it explains the failure.
+        foreign = foreign or (path, source)
+    return foreign
 
 
 def expected() -> tuple[Path, str] | None:
@@ -121,7 +130,7 @@ def places_of(requester: Path) -> list[Place]:
         expanded = re.sub(r"\$ORIGIN|\$\{ORIGIN\}", lambda _: str(requester.parent), entries)
         return [Place(Path(entry), "run path") for entry in expanded.split(":") if entry]
 
-    library = elf.read(requester)
+    library = elf.links(requester)
     before = [] if library.runpath else own(library.rpath)
     return [*before, *_library_path(), *own(library.runpath), *_system()]
 
