@@ -4,11 +4,22 @@ import sys
 from pathlib import Path
 
 from conformance import results_file
+from conformance.environment import RECORDED, VARIABLE_PREFIX
 
-if __name__ == "__main__":
-    run = results_file.load(Path(sys.argv[1]))
-    for key in "host", "cudnn_path":
-        del run.environment[key]
+PRIVATE = ("host", "cudnn_path", "library", RECORDED)
+
+
+def trim(run):
+    """Drop what names the recording machine, and what only takes room."""
+    run.environment = {
+        key: value
+        for key, value in run.environment.items()
+        if key not in PRIVATE and not key.startswith((VARIABLE_PREFIX, "shard."))
+    }
     for result in run.cases:
         result.message, result.error = "", result.error and float(f"{result.error:.3g}")
-    results_file.save(run, results_file.BASELINE)
+    return run
+
+
+if __name__ == "__main__":
+    results_file.save(trim(results_file.load(Path(sys.argv[1]))), results_file.BASELINE)

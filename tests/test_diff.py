@@ -62,7 +62,7 @@ def node(name, *cases, driver="580", **fields):
         ("fail", "fail", 0, "The second run still has 1 failure."),
         ("unsupported", "pass", 0, "Gained support: 1"),
         (None, "pass", 0, "New cases: 1"),
-        ("known:a,b", "known:b,a", 0, "the same\n\nNO REGRESSION in 2 cases."),
+        ("known:a,b", "known:b,a", 0, "not recorded\n\nNO REGRESSION in 2 cases."),
     ],
 )
 def test_each_change_of_status(diff, before, after, code, heading):
@@ -138,6 +138,7 @@ def test_thousands_of_changes_read_as_a_few_lines_after_the_environment(diff):
     assert diff(before, after)[1].splitlines() == [
         "Environment",
         "  driver: 580 -> 590",
+        "  variables were not recorded",
         "",
         "Regressions: 2,000",
         "  pass -> fail  2,000 cases in pool/max/forward/{float16,float32}/* with in=nhwc",
@@ -173,7 +174,7 @@ def test_sweeps_compare_by_binade(diff):
     known = of("known:a", {-8.0: 1e6})
     reordered = of("known:a", {-8.0: 1e6})
     reordered.sweeps[0].binades.reverse()
-    assert diff(known, reordered, "--fail-on-bits")[1].startswith("Environment\n  the same\n\nNO R")
+    assert diff(known, reordered, "--fail-on-bits")[1].split("\n\n")[1].startswith("NO REGRESSION")
     code, output = diff(known, of("known:a", {-8.0: 1e6, 2.0: 3}))
     assert code == 1
     assert "from 2: 0.5 -> 3 ULP" in output

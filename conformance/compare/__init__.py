@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
+from conformance.environment import RECORDED, VARIABLE_PREFIX
 from conformance.results import Binade, Exit, Result, Run
 
 T = TypeVar("T")
@@ -68,14 +69,34 @@ def outcome(result: Result) -> str:
     return f"{result.status} ({defects})" if defects else result.status
 
 
-def settings(run: Run) -> dict[str, str]:
-    """Return the target and the environment, as text, without a merged run's notes on shards."""
-    pairs = {**run.environment, "target": run.target}.items()
+def settings(runs: list[Run]) -> dict[str, list[str]]:
+    """Return each run's target and environment as text, by key, without notes on shards."""
+    keys = dict.fromkeys(key for run in runs for key in (*run.environment, "target"))
     return {
-        key: str(value)
-        for key, value in pairs
-        if value is not None and not key.startswith("shard.")
+        key: [_setting(run, key) for run in runs] for key in keys if not key.startswith("shard.")
     }
+
+
+def _setting(run: Run, key: str) -> str:
+    environment = run.environment
+    value = run.target if key == "target" else environment.get(key)
+    if key != RECORDED and not key.startswith(VARIABLE_PREFIX):
+        return "(none)" if value is None else str(value)
+    if value is None:
+        return "(unset)" if environment.get(RECORDED) else "(not recorded)"
+    # A merged run lists the values that its shards had, and leaves out that some had none.
+    varies = any(other.startswith("shard.") and other.endswith(f".{key}") for other in environment)
+    return (str(value) or "(empty)") + (" (varies by shard)" if varies else "")
+
+
+def environment_section(runs: list[Run], differences: list[str]) -> Section:
+    """List how the runs' environments differ, without passing off the unknown as the same."""
+    if any(run.environment.get(RECORDED) for run in runs):
+        return Section("Environment", differences or ["the same"], [])
+    unknown = "variables were not recorded"
+    return Section(
+        "Environment", [*differences, unknown] if differences else [f"the same, but {unknown}"], []
+    )
 
 
 def is_beyond_bound(binade: Binade) -> bool:

@@ -6,13 +6,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conformance.compare import Comparison, Finding, Rules, Section, conclude, settings, tally
+from conformance.compare import (
+    Comparison,
+    Finding,
+    Rules,
+    Section,
+    conclude,
+    environment_section,
+    settings,
+    tally,
+)
 from conformance.compare.table import ABSENT, Codes, Mask, Table, camps, majority
+from conformance.environment import VARIABLE_PREFIX
 from conformance.grouping import group
 from conformance.reports import counted, machine
 from conformance.results import Run
 
-_NAMING_KEYS = ("host", "device")  # these name a run, and do not explain it
+# These name a run, and do not explain it.
+_NAMING_KEYS = ("host", "device", f"{VARIABLE_PREFIX}CUDA_VISIBLE_DEVICES")
 
 
 def compare(runs: Iterable[tuple[str, Run]], rules: Rules) -> Comparison:
@@ -40,7 +51,7 @@ def compare(runs: Iterable[tuple[str, Run]], rules: Rules) -> Comparison:
 
     writer = _Writer(table, rules)
     sections = [
-        Section("Environment", writer.spread() or ["the same"], []),
+        environment_section(table.runs, writer.spread()),
         *writer.camps("Against the majority", outcomes, dissent, against),
         *writer.camps("No majority", outcomes, everyone & tied, status),
         *writer.camps("Other bits than the majority", digests, other_bits, status),
@@ -79,13 +90,8 @@ class _Writer:
     rules: Rules
 
     def __post_init__(self) -> None:
-        environments = [settings(run) for run in self.table.runs]
-        keys = dict.fromkeys(key for environment in environments for key in environment)
-        self._values = {
-            key: [environment.get(key, "(none)") for environment in environments]
-            for key in keys
-            if key not in _NAMING_KEYS
-        }
+        pairs = settings(self.table.runs).items()
+        self._values = {key: values for key, values in pairs if key not in _NAMING_KEYS}
         self._counts = {key: Counter(values) for key, values in self._values.items()}
 
     def spread(self) -> list[str]:

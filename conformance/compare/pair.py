@@ -9,6 +9,7 @@ from conformance.compare import (
     Rules,
     Section,
     conclude,
+    environment_section,
     is_beyond_bound,
     outcome,
     settings,
@@ -57,7 +58,7 @@ def compare(before: Run, after: Run, rules: Rules) -> Comparison:
     if not rules.common:
         found[Change.MISSING] = [Finding(id_, "missing") for id_ in old if id_ not in new]
 
-    sections = [Section("Environment", _environment_changes(before, after) or ["the same"], [])]
+    sections = [environment_section([before, after], _environment_changes(before, after))]
     sections += [
         Section(f"{change.value.capitalize()}: {len(findings):,}", [], findings)
         for change, findings in found.items()
@@ -142,12 +143,8 @@ def _notability(old: Binade, new: Binade) -> tuple[bool, float]:
 
 
 def _environment_changes(before: Run, after: Run) -> list[str]:
-    old, new = settings(before), settings(after)
-    return [
-        f"{key}: {old.get(key, '(none)')} -> {new.get(key, '(none)')}"
-        for key in old | new
-        if old.get(key) != new.get(key)
-    ]
+    pairs = settings([before, after]).items()
+    return [f"{key}: {old} -> {new}" for key, (old, new) in pairs if old != new]
 
 
 def _doubts(
