@@ -46,7 +46,8 @@ def nvrtc() -> ctypes.CDLL:
     """Load the NVRTC that this cuDNN uses, or raise `LibraryError` with the cause and remedy."""
     library = load()
     if files.is_dispatcher(library.path):
-        [graph] = files.sublibraries(library.path, ["graph"])
+        # Its run path starts from the name that it was opened by, and not from its real file.
+        [graph] = files.sublibraries(library.path, ["graph"], loaded=[])
         found = toolkit.find("nvrtc", library.build.cuda, graph.path or library.path)
     else:
         found = toolkit.any_nvrtc(_cuda.driver_cuda_version(), library.path)
@@ -102,7 +103,7 @@ def _find() -> Path:
 
 
 def _load_sublibraries(main: Path) -> dict[str, Path]:
-    parts = files.sublibraries(main, files.needed(main))
+    parts = files.sublibraries(main, files.needed(main), search.loaded("libcudnn_"))
     _refuse(next(files.sublibrary_problems(main, parts), None))
     paths = {part.name: part.path for part in parts if part.path}
     for name, path in paths.items():
@@ -136,7 +137,7 @@ def explain_failed_create(error: StatusError, ordinal: int | None = None) -> Err
     for problem in hardware.failure_causes(library.build, driver_cuda, capability, free):
         return DeviceError(f"{problem} ({error})")
     if files.is_dispatcher(library.path):
-        parts = files.every_sublibrary(library.path)
+        parts = files.every_sublibrary(library.path, search.loaded("libcudnn_"))
         for problem in files.sublibrary_problems(library.path, parts):
             return LibraryError(f"{problem} ({error})")
     return error

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import site
 import subprocess
 import sys
@@ -26,6 +27,13 @@ try:
 except LibraryError as error:
     found = {"type": type(error).__name__, "kind": error.args[0].kind, "message": str(error)}
 print(json.dumps(found | {"loaded": [*map(str, search.loaded("libcudnn"))]}))
+"""
+_PROBLEMS = """
+import os
+from conformance.diagnosis.examine import installation_problems
+before = dict(os.environ)
+print(*(problem.kind for problem in installation_problems({!r}, {!r})))
+assert os.environ == before
 """
 
 
@@ -74,6 +82,21 @@ def truncate(path):
     replace(path, data=head)
 
 
+def hide_own_folder(path):
+    """Spoil the `$ORIGIN` that leads a library's run path, as a careless patchelf does."""
+    replace(path, data=re.sub(rb"\$ORIGIN(?=[:\0])", b"/nosuch", path.read_bytes()))
+
+
+def system_copy(wheel, folder):
+    """Lay out a copy as system packages do, with each soname a link to a versioned name."""
+    folder.mkdir(parents=True)
+    for path in wheel.folder.glob("lib*"):
+        versioned = f"{path.name.removesuffix('9')}{wheel.version}"
+        replace(folder / versioned, link=path)
+        replace(folder / path.name, link=versioned)
+    return folder
+
+
 class Environment:
     """A virtual environment with this one's packages, its own `nvidia` folder, and no GPU."""
 
@@ -106,6 +129,13 @@ class Environment:
         for path in self.site.glob(f"nvidia/*/lib/{pattern}"):
             path.unlink()
 
+    def lend_toolkit(self, cuda, folder):
+        """Let the wheels' cuBLASLt and NVRTC pass for those of another CUDA, in `folder`."""
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in "cublasLt", "nvrtc":
+            [path] = self.site.glob(f"nvidia/*/lib/lib{name}.so.{self.wheel.cuda}")
+            replace(folder / f"lib{name}.so.{cuda}", link=path)
+
     def uninstall(self):
         self.remove("libcudnn*")
         (self.site / self.wheel.record.name).unlink()
@@ -135,9 +165,18 @@ class Environment:
         assert process.returncode == report["exit"]
         return report | {"text": process.stdout, "kinds": [p["kind"] for p in report["problems"]]}
 
+    def problems(self, library=None, device=None, **variables):
+        """The kinds of the problems that stop `run`."""
+        process = self.python("-c", _PROBLEMS.format(library and str(library), device), **variables)
+        assert process.returncode == 0, process.stderr
+        return process.stdout.split()
+
     def pretend_gpus(self, *behaviours):
         """Give every process the GPUs of `pretend_driver`."""
-        start = f"import pretend_driver; pretend_driver.install({behaviours!r})"
-        (self.root / "sitecustomize.py").write_text(start)
+        self.pretend(f"install({behaviours!r})")
+
+    def pretend(self, call):
+        """Start every process with a call of one of `pretend_driver`'s functions."""
+        (self.root / "sitecustomize.py").write_text(f"import pretend_driver; pretend_driver.{call}")
         folders = [self.root, ROOT / "tests", self.variables["PYTHONPATH"]]
         self.variables["PYTHONPATH"] = os.pathsep.join(map(str, folders))

@@ -1,21 +1,34 @@
 """A stand-in for the driver and for cuDNN's two GPU calls, in the processes of `report`."""
 
 import ctypes
+import fcntl
 import math
 import os
+import sys
 import types
+from pathlib import Path
 
 from cudnn_ctypes import _cuda, raw
 
 
 def install(behaviours):
-    """Make one GPU for each of "right", "wrong", "unwritten" and "abort"."""
+    """Make one GPU for each behaviour.
+
+    They are "right", "wrong", "unwritten", "abort", "exclusive", "no-pools" and "volta".
+    """
     state = types.SimpleNamespace(behaviour=None, memory=ctypes.create_string_buffer(4096))
+
+    def retain(ordinal):
+        state.lock = Path(f"context-{ordinal}").open("w")  # noqa: SIM115 - held until the exit
+        if behaviours[ordinal] == "exclusive":
+            fcntl.flock(state.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return ordinal + 1
+
     functions = {
         "cuDriverGetVersion": lambda: 13000,
         "cuDeviceGetCount": lambda: len(behaviours),
         "cuDeviceGet": lambda ordinal: ordinal,
-        "cuDevicePrimaryCtxRetain": lambda ordinal: ordinal + 1,
+        "cuDevicePrimaryCtxRetain": retain,
         "cuCtxGetCurrent": lambda: 0,
         "cuCtxSetCurrent": lambda context: setattr(state, "behaviour", behaviours[context - 1]),
         "cuCtxSynchronize": lambda: None,
@@ -37,7 +50,23 @@ def install(behaviours):
 
     _cuda.call = lambda name, *arguments: functions[name](*arguments)
     _cuda.device_infos = lambda: [
-        _cuda.DeviceInfo(ordinal, "Pretend GPU", "9.0", 2**36) for ordinal in range(len(behaviours))
+        _cuda.DeviceInfo(ordinal, "Pretend GPU", "7.0" if behaviour == "volta" else "9.0", 2**36)
+        for ordinal, behaviour in enumerate(behaviours)
     ]
+    _cuda.is_exclusive = lambda ordinal: behaviours[ordinal] == "exclusive"
+    _cuda.has_memory_pools = lambda ordinal: behaviours[ordinal] != "no-pools"
     raw.cudnnCreate = lambda handle: None
     raw.cudnnActivationForward = tanh
+
+
+def install_cuda_11():
+    """Make a driver that gives its version, and lacks the functions that the bindings need."""
+
+    def start(flags):
+        raise RuntimeError('Function "cuInit" not found')
+
+    def get_version(reference):
+        reference._obj.value = 11080
+
+    sys.modules["cuda.bindings"] = types.SimpleNamespace(driver=types.SimpleNamespace(cuInit=start))
+    _cuda.symbol = {"cuDriverGetVersion": get_version}.get

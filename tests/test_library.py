@@ -7,7 +7,7 @@ import pytest
 from installations import MAIN, Environment, link_libraries, other_wheel, replace, truncate
 
 from cudnn_ctypes import LibraryError
-from cudnn_ctypes._install import files
+from cudnn_ctypes._install import files, toolkit
 from cudnn_ctypes._install.problem import Problem
 
 GRAPH, OPS, HEURISTIC = map(files.file_name, ("graph", "ops", "heuristic"))
@@ -91,6 +91,49 @@ def test_no_cut_of_a_library_passes_for_whole(env):
     for size in [*range(7, len(whole), 4999), len(whole) - 1]:
         replace(env.main, data=whole[:size])
         assert "is truncated" in files.damage(env.main).cause
+
+
+def for_another_processor(path):
+    data = bytearray(path.read_bytes())
+    data[18] = 21
+    replace(path, data=data)
+
+
+def test_a_library_for_another_processor(env):
+    for_another_processor(env.main)
+    found = env.load()
+    assert found["kind"] == "other-processor" and "ppc64le, and this is" in found["message"]
+
+
+def test_the_linker_passes_over_a_library_for_another_processor(env):
+    cross = env.root / "cross"
+    cross.mkdir()
+    replace(cross / HEURISTIC, link=env.main)
+    for_another_processor(cross / HEURISTIC)
+    assert env.load(LD_LIBRARY_PATH=cross)["path"] == str(env.main)
+
+
+def test_a_large_dispatcher_is_checked_too(env):
+    replace(env.main, data=env.main.read_bytes() + bytes(2**23))
+    env.remove(HEURISTIC)
+    assert env.load()["kind"] == "missing-sublibrary"
+    assert [p.name for p in env.folder.iterdir() if files.is_dispatcher(p)] == [MAIN]
+
+
+@pytest.mark.parametrize("name", [MAIN, OPS])
+def test_nvrtc_lists_its_architectures(env, name):
+    code = "from cudnn_ctypes import _library; print(*_library.nvrtc_architectures())"
+    process = env.python("-c", code, CUDNN_CTYPES_LIBRARY=env.folder / name)
+    assert {"75", "90"} <= set(process.stdout.split())
+    env.remove("libnvrtc*")
+    process = env.python("-c", code, CUDNN_CTYPES_LIBRARY=env.folder / name)
+    assert "LibraryError" in process.stderr and "nvidia-cuda-nvrtc" in process.stderr
+
+
+def test_cuda_11_has_an_odd_name_for_nvrtc(env):
+    replace(env.folder / "libnvrtc.so.11.2", link=_ctypes.__file__)
+    found = toolkit.find("nvrtc", 11080, env.folder / GRAPH)
+    assert found == (env.folder / "libnvrtc.so.11.2", False, None)
 
 
 def test_a_library_that_is_not_cudnn(env):

@@ -18,7 +18,7 @@ def env(tmp_path):
 
 def test_a_sound_installation_with_no_gpu(env):
     conda = link_libraries(env.wheel.folder, env.root / "conda/lib")
-    report = env.report(CONDA_PREFIX=conda.parent, TOKEN="hunter2", CUDA_HOME="/a\x1b[31m")
+    report = env.report(CONDA_PREFIX=conda.parent, CUDNN_TOKEN="hunter2", CUDA_HOME="/a\x1b[31m")
     assert (report["exit"], report["problems"]) == (3, [])
     assert (report["cudnn"], report["cudnn_path"]) == (env.wheel.version, str(env.main))
     assert report["cudnn_cuda"].startswith(f"{env.wheel.cuda}.")
@@ -28,6 +28,7 @@ def test_a_sound_installation_with_no_gpu(env):
     real = env.wheel.folder.glob("libcudnn_*")
     assert parts == {(str(path.resolve()), env.wheel.version, True) for path in real}
     assert "libcudnn_ops_infer.so.8 needs cuDNN 8" in report["text"]
+    assert "NVRTC" not in report["verdict"]
     assert "hunter2" not in str(report)
     assert "CUDA_HOME=/a\\x1b[31m" in report["text"]
 
@@ -100,8 +101,10 @@ def test_cublas_of_another_cuda_major_version(env):
 
 def test_a_missing_nvrtc_is_only_a_note(env):
     env.remove("libnvrtc*")
+    env.pretend_gpus("right")
     report = env.report()
-    assert report["exit"] == 3 and "nvidia-cuda-nvrtc" in report["notes"][0]
+    assert report["exit"] == 0 and "nvidia-cuda-nvrtc" in report["notes"][0]
+    assert "softmax, pooling, ELU and swish cannot run" in report["verdict"]
 
 
 @pytest.mark.parametrize("kind", ["no-such-file", "damaged-file", "not-cudnn"])
@@ -132,6 +135,38 @@ def test_each_gpu_is_judged_by_itself(env):
     assert "SIGABRT while running tanh, after printing: Invalid handle" in report["text"]
     assert "GPU 3: tanh(-4.0) gave nan" in report["text"]
     assert "\x1b" not in report["text"]
+
+
+def test_what_a_gpu_lacks_is_only_shown(env):
+    env.pretend_gpus("exclusive", "no-pools")
+    report = env.report()
+    assert report["exit"] == 0
+    assert "passed  exclusive-process mode\n" in report["text"]
+    assert "passed  no memory pools\n" in report["text"]
+
+
+def test_a_cuda_11_driver_is_old_and_not_absent(env):
+    env.pretend("install_cuda_11()")
+    report = env.report()
+    assert (report["exit"], report["kinds"]) == (1, ["old-driver"])
+    assert "it supports CUDA 11.8" in report["problems"][0]["cause"]
+
+
+def test_run_is_stopped_by_a_file_that_only_other_programs_need(env):
+    truncate(env.folder / "libcudnn_cnn.so.9")
+    assert env.problems() == env.report()["kinds"] == ["damaged-file"]
+    assert env.problems(env.wheel.folder) == []
+
+
+def test_run_is_stopped_by_an_old_gpu_without_making_a_context(env):
+    env.pretend_gpus("right", "volta")
+    assert (env.problems(device=0), env.problems()) == ([], ["old-gpu"])
+    assert not list(env.root.glob("context-*"))
+
+
+def test_no_cudnn_at_all_is_not_broken(env):
+    env.uninstall()
+    assert env.problems() == []
 
 
 def test_descriptions_for_results_files_are_flat():

@@ -3,7 +3,7 @@
 import pytest
 from installations import installed_wheel
 
-from conformance.diagnosis import children, inventory
+from conformance.diagnosis import children, examine, inventory
 from conformance.diagnosis.examine import conclude
 
 NOT_INITIALIZED = {"error": "cudnnCreate returned CUDNN_STATUS_NOT_INITIALIZED"}
@@ -11,9 +11,9 @@ EXECUTION_FAILED = {"error": "cudnnActivationForward returned CUDNN_STATUS_EXECU
 PASSED = {"wrong": None}
 
 
-def report_on(probe, *, version=91900, cuda=13010, driver_cuda=13000, capability="9.0"):
+def report_on(probe, *, version=91900, cuda=13010, driver_cuda=13000, capability="9.0", **more):
     gpu = {"ordinal": 0, "name": "GPU", "compute_capability": capability, "memory": 2**36}
-    library = {"path": "/lib/libcudnn.so.9", "build": [version, cuda, 1210]}
+    library = {"path": "/lib/libcudnn.so.9", "build": [version, cuda, 1210], **more}
     return conclude({}, [], [], library, {"driver_cuda": driver_cuda, "gpus": [gpu]}, [probe])
 
 
@@ -65,6 +65,52 @@ def test_sound_pairings(facts):
 def test_a_driver_that_lists_no_gpu(driver, code, words):
     report = conclude({}, [], [], {"build": [91900, 13010, 1210]}, driver, [])
     assert report["exit"] == code and words in str([report["verdict"], report["problems"]])
+
+
+@pytest.mark.parametrize(
+    ("cuda", "driver_cuda", "kinds"),
+    [(12090, 11080, ["old-driver"]), (11080, 11080, []), (13000, 12040, []), (13000, None, [])],
+)
+def test_a_driver_that_does_not_start(cuda, driver_cuda, kinds):
+    driver = {"no_device": "the true reason", "driver_cuda": driver_cuda}
+    report = conclude({}, [], [], {"build": [91000, cuda, 900]}, driver, [])
+    assert [problem["kind"] for problem in report["problems"]] == kinds
+    assert kinds or (report["exit"] == 3 and "the true reason" in report["verdict"])
+
+
+@pytest.mark.parametrize(
+    ("capability", "words"), [("12.0", "too old"), ("7.0", "too new"), ("9.0", None)]
+)
+def test_an_nvrtc_that_does_not_suit_the_gpu(capability, words):
+    nvrtc = {"nvrtc": "libnvrtc.so.12", "nvrtc_architectures": [75, 80, 90]}
+    report = report_on(PASSED, version=91000, capability=capability, **nvrtc)
+    assert report["exit"] == 0 and ("cannot run" in report["verdict"]) == bool(words)
+    assert [f"{words} for compute capability {capability}" in n for n in report["notes"]] == (
+        [True] if words else []
+    )
+
+
+def test_a_gpu_is_given_up_before_it_is_tried_with_another_library(monkeypatch):
+    events = []
+
+    class Child:
+        def __init__(self, *arguments):
+            self.name = arguments[0]
+
+        def __enter__(self):
+            events.append(f"start {self.name}")
+            return self
+
+        def __exit__(self, *_):
+            events.append(f"end {self.name}")
+
+        def wait_for(self, key=None):
+            gpus = [{"ordinal": 0, "compute_capability": "9.0"}]
+            return {"gpus": gpus, "driver_cuda": 13000, "path": __file__, "build": [91900, 0, 0]}
+
+    monkeypatch.setattr(examine, "Child", Child)
+    examine.examine()
+    assert [event for event in events if "0" in event] == ["start 0", "end 0"] * 2
 
 
 def test_a_library_that_kills_its_process_is_broken():

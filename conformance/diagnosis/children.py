@@ -12,6 +12,8 @@ import time
 from pathlib import Path
 from typing import Any, Self
 
+from cudnn_ctypes._install.search import OVERRIDE
+
 Facts = dict[str, Any]
 
 TIMEOUT = 60.0  # seconds; without persistence mode, starting the driver can take a good part
@@ -28,7 +30,8 @@ _START = (
 class Child:
     """A probe that is running. It sends lines of JSON, each adding to `facts`."""
 
-    def __init__(self, *arguments: str) -> None:
+    def __init__(self, *arguments: str, library: Path | None = None) -> None:
+        named = {OVERRIDE: str(library)} if library else {}
         self.facts: Facts = {}
         self._deadline = time.monotonic() + TIMEOUT
         self._unread = b""
@@ -40,6 +43,7 @@ class Child:
             stderr=self._output,
             # cuDNN's own log would list the whole environment among the child's last words.
             env={name: value for name, value in os.environ.items() if "CUDNN_LOG" not in name}
+            | named
             | {"CUDA_DEVICE_MAX_CONNECTIONS": "1"},  # a context then starts sooner
         )
         assert self._process.stdout

@@ -15,6 +15,7 @@ def as_text(report: Facts) -> str:
         "Sublibraries": map(_sublibrary, report["sublibraries"]),
         "Copies, in the order of the search": map(_copy, report["copies"]),
         "Wheels that pip lists": report["wheels"].items(),
+        "Frameworks": map(_framework, report["frameworks"]),
         "Driver": [[report["driver"] or report["no_gpu"] or "did not start"]],
         "GPUs": map(_gpu, report["gpus"]),
         # The host's name stays out of text that is meant to be posted.
@@ -56,11 +57,25 @@ def _copy(copy: Facts) -> list[str]:
     return [f"{'*' if copy['chosen'] else ' '} {version}", copy["source"], copy["path"]]
 
 
+def _framework(framework: Facts) -> list[str]:
+    path = framework["cudnn_path"]
+    return [
+        f"{framework['name']} {framework['version']}",
+        f"built for cuDNN {framework['built_for']}",
+        f"loads {framework['cudnn'] or '?'} from {path}" if path else "has none on its run path",
+    ]
+
+
 def _gpu(gpu: Facts) -> list[str]:
+    traits = {
+        "exclusive-process mode": gpu["exclusive"],
+        "no memory pools": not gpu["memory_pools"],
+    }
     return [
         gpu["ordinal"],
         gpu["name"],
         f"compute capability {gpu['compute_capability']}",
         f"{gpu['memory'] / 2**30:.1f} GiB",
         f"tanh {gpu['operation']}",
+        ", ".join(trait for trait, applies in traits.items() if applies),
     ]

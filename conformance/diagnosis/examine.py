@@ -1,47 +1,49 @@
 """Putting a report together."""
 
 import contextlib
-import os
 from pathlib import Path
 
-from conformance.diagnosis import findings, inventory
+from conformance.diagnosis import findings, frameworks, inventory
 from conformance.diagnosis.children import Child, Facts
-from conformance.environment import describe_host
+from conformance.environment import describe_software, set_variables
 from cudnn_ctypes._install import files, hardware, search
-from cudnn_ctypes._install.problem import cuda_version_text, cudnn_version_text
-
-# The only variables that a report shows: each decides which cuDNN loads, or which GPUs it sees.
-VARIABLES = (
-    search.OVERRIDE,
-    "CONDA_PREFIX",
-    "LD_LIBRARY_PATH",
-    "CUDNN_PATH",
-    "CUDA_PATH",
-    "CUDA_HOME",
-    "CUDA_VISIBLE_DEVICES",
-)
+from cudnn_ctypes._install.problem import Problem, cuda_version_text, cudnn_version_text
 
 
 def examine() -> Facts:
     """Examine this machine, and return the report as data for JSON."""
     expected = search.expected()
     path = str(expected[0]) if expected else ""
-    with contextlib.ExitStack() as children:
+    with Child("library") as loader, contextlib.ExitStack() as on_gpus:
 
         def start(*arguments: str) -> Child:
-            return children.enter_context(Child(*arguments))
+            return on_gpus.enter_context(Child(*arguments))
 
         # Starting the driver is slow, so the GPUs go ahead with the library that is expected.
-        first, loader = start("0", path), start("library")
-        host, copies, wheels = describe_host(), inventory.copies(), inventory.wheels()
+        first = start("0", path)
+        host, copies, wheels = describe_software(), inventory.copies(), inventory.wheels()
         driver = first.wait_for("gpus")
         ordinals = [str(gpu["ordinal"]) for gpu in driver.get("gpus", ())]
         probes = [first, *(start(ordinal, path) for ordinal in ordinals[1:])][: len(ordinals)]
-        library: Facts = {**loader.wait_for(), "named": bool(search.override())}
+        library = loader.wait_for()
         if "build" in library and not (path and Path(path).samefile(library["path"])):
+            on_gpus.close()  # a GPU in exclusive-process mode allows one context at a time
             probes = [start(ordinal, library["path"]) for ordinal in ordinals]
         results = [probe.wait_for() if "build" in library else {} for probe in probes]
     return conclude(host, copies, wheels, library, driver, results)
+
+
+def installation_problems(library: Path | None, device: int | None) -> list[Problem]:
+    """Return what makes `report` say BROKEN, short of computing: no CUDA context is made.
+
+    `library` is the `--library` option. `device` is the one GPU to judge, or None for all.
+    """
+    with Child("library", library=library) as loader, Child("0", "") as lister:
+        wheels = inventory.wheels()
+        loaded, driver = loader.wait_for(), lister.wait_for("gpus")
+    gpus = [gpu for gpu in driver.get("gpus", ()) if device in (None, gpu["ordinal"])]
+    problems, _ = findings.faults(loaded, wheels, driver, [(gpu, {}) for gpu in gpus])
+    return problems if findings.is_broken(problems) else []
 
 
 def conclude(
@@ -53,20 +55,18 @@ def conclude(
     probes: list[Facts],
 ) -> Facts:
     """Turn what was seen into the report. `probes` has one entry for each of the driver's GPUs."""
-    problems, notes = findings.installation(library, copies, wheels)
-    problems += findings.driver_problems(driver)
     gpus = list(zip(driver.get("gpus", ()), probes, strict=True))
-    build = hardware.Build(*library["build"]) if "build" in library else None
-    for gpu, probe in gpus:
-        problems += findings.gpu_problems(build, gpu, driver, probe) if build else ()
+    problems, notes = findings.faults(library, wheels, driver, gpus)
+    limits = findings.nvrtc_limits(library, driver.get("gpus", []))
     no_device = driver.get("no_device", "the driver shows no GPU")
-    code, verdict = findings.verdict(problems, len(gpus), no_device)
+    code, verdict = findings.verdict(problems, limits, len(gpus), no_device)
+    build = hardware.Build(*library["build"]) if "build" in library else None
     path = library.get("path")
     return {
         "exit": int(code),
         "verdict": verdict,
         "problems": [problem._asdict() for problem in problems],
-        "notes": notes,
+        "notes": notes + findings.notes(limits, copies),
         **host,
         "cudnn": cudnn_version_text(build.version) if build else None,
         "cudnn_path": path,
@@ -79,10 +79,11 @@ def conclude(
             for copy in copies
         ],
         "wheels": {wheel.name: wheel.version for wheel in reversed(wheels)},
+        "frameworks": [frameworks.Framework(*f)._asdict() for f in library.get("frameworks", ())],
         "driver": driver.get("driver"),
         "no_gpu": None if gpus else driver.get("no_device"),
         "gpus": [gpu | {"operation": findings.operation(probe)} for gpu, probe in gpus],
-        "variables": {name: os.environ[name] for name in VARIABLES if name in os.environ},
+        "variables": set_variables(),
     }
 
 

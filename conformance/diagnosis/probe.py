@@ -7,8 +7,10 @@ import os
 import resource
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+from conformance.diagnosis import frameworks, ordinary
 from cudnn_ctypes import Error, LibraryError, NoDeviceError, _cuda, _library, raw
 from cudnn_ctypes._install import files, hardware, search, toolkit
 from cudnn_ctypes._install.problem import Problem
@@ -37,10 +39,12 @@ def main() -> None:
 
 
 def examine_library(send: Send) -> None:
-    """Load cuDNN as the wrapper does, then every sublibrary that other programs may need."""
-    path, _ = search.expected() or (None, "")
+    """Load cuDNN as the wrapper does, then see to what other programs need."""
+    preloaded = search.loaded("lib")
+    path, source = search.expected() or (None, "")
     problems: list[Problem] = []
     library = None
+    send(named=bool(search.override()), frameworks=frameworks.installed(preloaded))
     send(step="loading cuDNN", path=path)
     try:
         library = _library.load()
@@ -49,33 +53,51 @@ def examine_library(send: Send) -> None:
     except LibraryError as error:
         problems.append(error.args[0])
     send(problems=problems)
-    if not path or files.main_problem(path) or not files.is_dispatcher(path):
-        return
+    if path and not files.main_problem(path) and files.is_dispatcher(path):
+        parts = files.every_sublibrary(path, preloaded)
+        faults = list(files.sublibrary_problems(path, parts))
+        # These cover more files than the loader's complaint of the same kind.
+        problems = faults + [p for p in problems if p.kind not in {fault.kind for fault in faults}]
+        send(problems=problems, sublibraries={part.name: part.path for part in parts})
+        if library and not problems:
+            found = {part.name: part.path for part in parts if part.path}
+            _examine_parts(send, library, source, found, preloaded)
+    if library and not problems:
+        send(step="loading NVRTC")
+        try:
+            nvrtc = Path(_library.nvrtc()._name).resolve()
+            send(nvrtc=nvrtc, nvrtc_architectures=_library.nvrtc_architectures())
+        except LibraryError as error:
+            send(nvrtc_problem=error.args[0])
 
-    parts = files.every_sublibrary(path)
-    found = {part.name: part.path for part in parts if part.path}
-    faults = list(files.sublibrary_problems(path, parts))
-    # These cover more files than the loader's complaint of the same kind.
-    problems = faults + [p for p in problems if p.kind not in {fault.kind for fault in faults}]
-    send(problems=problems, sublibraries={part.name: part.path for part in parts})
-    if not library or problems:
-        return
-    for sublibrary in found.values():
+
+def _examine_parts(
+    send: Send,
+    library: _library.Library,
+    source: str,
+    parts: dict[str, Path],
+    preloaded: list[Path],
+) -> None:
+    """Check that a complete set of sublibraries loads, and would without the wrapper's help."""
+    main, cuda = library.path, library.build.cuda
+    problems, notes = ordinary.sublibrary_faults(main, parts, preloaded)
+    hidden = ordinary.toolkit_faults(main.parent, source, cuda, parts, preloaded)
+    problems += hidden.problems
+    for sublibrary in parts.values():
         send(step=f"loading {sublibrary}")
         try:
             _library.open_file(sublibrary)
         except LibraryError as error:
             problems.append(error.args[0])
-    engines = found["engines_precompiled"]
-    blas, nvrtc = (toolkit.find(n, library.build.cuda, engines) for n in ("cublasLt", "nvrtc"))
-    send(problems=problems, cublasLt=blas.path, nvrtc=nvrtc.path, nvrtc_problem=nvrtc.problem)
+    blas = toolkit.find("cublasLt", cuda, parts["engines_precompiled"])
+    send(problems=problems, notes=notes + hidden.notes, cublasLt=blas.path)
 
 
 def examine_gpu(send: Send, ordinal: int, library: str) -> None:
     """List the GPUs, then run one operation on one of them with `library`, if there is one."""
     try:
         send(step="starting the driver")
-        gpus = [gpu._asdict() for gpu in _cuda.device_infos()]
+        gpus = [*map(_describe, _cuda.device_infos())]
         send(driver=hardware.describe_driver(), driver_cuda=_cuda.call("cuDriverGetVersion"))
         send(gpus=gpus)
         if not library:
@@ -88,9 +110,14 @@ def examine_gpu(send: Send, ordinal: int, library: str) -> None:
             send(step="running tanh")
             send(wrong=_first_wrong(_tanh(INPUTS)))
     except NoDeviceError as error:
-        send(no_device=str(error))
+        send(no_device=str(error), driver_cuda=_cuda.driver_cuda_version())
     except Error as error:
         send(error=str(error))
+
+
+def _describe(gpu: _cuda.DeviceInfo) -> dict[str, Any]:
+    exclusive, pools = _cuda.is_exclusive(gpu.ordinal), _cuda.has_memory_pools(gpu.ordinal)
+    return gpu._asdict() | {"exclusive": exclusive, "memory_pools": pools}
 
 
 def _tanh(values: list[float]) -> list[float]:

@@ -88,34 +88,46 @@ def places_for(main: Path, name: str) -> list[search.Place]:
     return search.places_of(main if name in elf.sublibrary_names(main) or damage(graph) else graph)
 
 
-def sublibraries(main: Path, names: Iterable[str]) -> list[Sublibrary]:
-    """Find the files that the dispatcher `main` will use."""
+def linked(
+    name: str,
+    version: str | None,
+    among: list[search.Place],
+    loaded: list[Path],
+    by_soname: list[search.Place] | None = None,
+) -> Sublibrary:
+    """The file that the dynamic linker gives for a sublibrary, in a process that has `loaded`."""
+    soname = file_name(name)
+    present = ((path, search.why_loaded()) for path in loaded if path.name.startswith(soname))
+    # cuDNN tries the name with its full version first, which system packages have.
+    found = (
+        search.first([f"libcudnn_{name}.so.{version}"], among)
+        or next(present, None)
+        or search.first([soname], by_soname or among)
+    )
+    return Sublibrary(name, *found) if found else Sublibrary(name, None, "")
+
+
+def sublibraries(main: Path, names: Iterable[str], loaded: list[Path]) -> list[Sublibrary]:
+    """Find the files that the dispatcher `main` will use, with the wrapper's help."""
     beside = [search.Place(main.parent, "run path")]
     version = full_release(main)
 
     def find(name: str) -> Sublibrary:
-        soname, among = file_name(name), places_for(main, name)
+        among = places_for(main, name)
         # A copy that was asked for by name keeps its own files: the loader opens them first.
         by_soname = beside + among if search.override() else among + beside
-        loaded = [(path, search.LOADED) for path in search.loaded(soname)]
-        # cuDNN tries the name with its full version first, which system packages have.
-        found = (
-            search.first([f"libcudnn_{name}.so.{version}"], among)
-            or next(iter(loaded), None)
-            or search.first([soname], by_soname)
-        )
-        return Sublibrary(name, *found) if found else Sublibrary(name, None, "")
+        return linked(name, version, among, loaded, by_soname)
 
     return [*map(find, dict.fromkeys(names))]
 
 
-def every_sublibrary(main: Path) -> list[Sublibrary]:
+def every_sublibrary(main: Path, loaded: list[Path]) -> list[Sublibrary]:
     """Find all that this release may open, and not only those that the wrapper needs."""
     names = [*REQUIRED, *elf.sublibrary_names(main)]
-    [graph] = sublibraries(main, ["graph"])
+    [graph] = sublibraries(main, ["graph"], loaded)
     if graph.path and not damage(graph.path):
         names += elf.sublibrary_names(graph.path)
-    return sublibraries(main, names)
+    return sublibraries(main, names, loaded)
 
 
 def damage(path: Path, remedy: str = REINSTALL) -> Problem | None:
@@ -190,8 +202,8 @@ def _mixed_releases(main: Path, parts: dict[Path, Sublibrary]) -> Problem | None
         )
     elif folder == main.parent:
         remedy = f"Remove the mixed files in {folder}. {REINSTALL}"
-    elif source == "LD_LIBRARY_PATH":
-        remedy = f"Take {folder} off LD_LIBRARY_PATH, or remove the copy there"
+    elif source in ("LD_LIBRARY_PATH", search.PRELOADED):
+        remedy = f"Take {folder} off {source}, or remove the copy there"
     else:
         remedy = f"Remove the copy in {folder}. {REINSTALL}"
     copies: dict[str, list[str]] = {}

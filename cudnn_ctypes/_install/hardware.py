@@ -31,18 +31,25 @@ def describe_driver() -> str:
     return cuda
 
 
-def mismatches(build: Build, driver_cuda: int, capability: str) -> Iterator[Problem]:
-    """Say why this cuDNN is not meant for this driver or GPU, even if one call works."""
+def driver_mismatches(build: Build, driver_cuda: int) -> Iterator[Problem]:
+    """Say why this cuDNN is not meant for this driver."""
     needed, offered = build.cuda // 1000, driver_cuda // 1000
     if offered < needed:
         release = f"release {_FIRST_DRIVER[needed]} or later" if needed in _FIRST_DRIVER else "it"
+        remedy = f"Install a driver for CUDA {needed} ({release})"
+        if offered in _FIRST_DRIVER:
+            remedy += f", or replace cuDNN with nvidia-cudnn-cu{offered}"
         yield Problem(
             "old-driver",
             f"The driver is too old: it supports CUDA {cuda_version_text(driver_cuda)}, "
             f"and this cuDNN was built for CUDA {cuda_version_text(build.cuda)}",
-            f"Install a driver for CUDA {needed} ({release}), "
-            f"or replace cuDNN with nvidia-cudnn-cu{offered}",
+            remedy,
         )
+
+
+def mismatches(build: Build, driver_cuda: int, capability: str) -> Iterator[Problem]:
+    """Say why this cuDNN is not meant for this driver or GPU, even if one call works."""
+    yield from driver_mismatches(build, driver_cuda)
     if build.cuda and build.version >= _DROPPED_OLD_GPUS and _number(capability) < _TURING:
         yield Problem(
             "old-gpu",

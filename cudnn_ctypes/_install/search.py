@@ -12,7 +12,9 @@ from cudnn_ctypes._install import elf
 
 OVERRIDE = "CUDNN_CTYPES_LIBRARY"
 MAIN = "libcudnn.so.9"
+WHEEL_FOLDER = "nvidia/cudnn/lib"
 LOADED = "already loaded"
+PRELOADED = "LD_PRELOAD"
 LINKER_SOURCES = ("run path", "LD_LIBRARY_PATH", "system")  # where the dynamic linker looks
 
 
@@ -52,6 +54,11 @@ def loaded(prefix: str) -> list[Path]:
     return [path for path in paths if path.name.startswith(prefix) and is_file(path)]
 
 
+def why_loaded() -> str:
+    """The source of a cuDNN that is in this process before the wrapper asks for it."""
+    return PRELOADED if "libcudnn" in os.environ.get(PRELOADED, "") else LOADED
+
+
 def site_folders() -> list[Path]:
     """The folders of installed wheels, in cuda.pathfinder's order."""
     folders = site.getsitepackages()
@@ -87,8 +94,8 @@ def _under(*variables: str) -> list[Place]:
 def places() -> list[Place]:
     """Where cuda.pathfinder looks for libcudnn, in its order. It cannot look without loading."""
     return [
-        *(Place(path.parent, LOADED) for path in loaded(MAIN)),
-        *(Place(folder / "nvidia/cudnn/lib", "wheel") for folder in site_folders()),
+        *(Place(path.parent, why_loaded()) for path in loaded(MAIN)),
+        *(Place(folder / WHEEL_FOLDER, "wheel") for folder in site_folders()),
         *_under("CONDA_PREFIX"),
         *_library_path(),
         *_system(),

@@ -21,12 +21,17 @@ class Dependency(NamedTuple):
     problem: Problem | None
 
 
-def find(name: str, cuda: int, engines: Path) -> Dependency:
-    """Find "cublasLt" or "nvrtc" for the sublibrary that asks for it."""
+def find(name: str, cuda: int, engines: Path, loaded: list[Path] | None = None) -> Dependency:
+    """Find "cublasLt" or "nvrtc" for the sublibrary that asks for it.
+
+    `loaded` is what the process has already, if that is not this one.
+    """
     major = cuda // 1000
     soname = _ODD_SONAMES.get((name, major), f"lib{name}.so.{major}")
-    if loaded := search.loaded(f"lib{name}.so.{major}"):
-        return Dependency(loaded[0], False, None)
+    loaded = search.loaded(f"lib{name}.") if loaded is None else loaded
+    for path in loaded:
+        if path.name.startswith(f"lib{name}.so.{major}"):
+            return Dependency(path, False, None)
     own, others = search.places_of(engines), search.toolkit_places()
     if found := search.first([soname], own + others):
         path, source = found
