@@ -7,7 +7,7 @@ import pytest
 from installations import MAIN, Environment, link_libraries, other_wheel, replace, truncate
 
 from cudnn_ctypes import LibraryError
-from cudnn_ctypes._install import files, toolkit
+from cudnn_ctypes._install import elf, files, toolkit
 from cudnn_ctypes._install.problem import Problem
 
 GRAPH, OPS, HEURISTIC = map(files.file_name, ("graph", "ops", "heuristic"))
@@ -111,6 +111,15 @@ def test_the_linker_passes_over_a_library_for_another_processor(env):
     replace(cross / HEURISTIC, link=env.main)
     for_another_processor(cross / HEURISTIC)
     assert env.load(LD_LIBRARY_PATH=cross)["path"] == str(env.main)
+
+
+@pytest.mark.parametrize(("version", "is_missed"), [("9.20.0", False), ("9.21.0", True)])
+def test_the_engine_that_9_20_asks_for_and_never_had(env, monkeypatch, version, is_missed):
+    env.remove(files.file_name("engines_tensor_ir"))
+    monkeypatch.setattr(files, "full_release", lambda main: version)
+    monkeypatch.setattr(elf, "sublibrary_names", lambda path: ("engines_tensor_ir",))
+    monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
+    assert any(not part.path for part in files.every_sublibrary(env.main, [])) == is_missed
 
 
 def test_a_large_dispatcher_is_checked_too(env):

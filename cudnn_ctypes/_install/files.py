@@ -127,7 +127,13 @@ def every_sublibrary(main: Path, loaded: list[Path]) -> list[Sublibrary]:
     [graph] = sublibraries(main, ["graph"], loaded)
     if graph.path and not damage(graph.path):
         names += elf.sublibrary_names(graph.path)
-    return sublibraries(main, names, loaded)
+    parts = sublibraries(main, names, loaded)
+    return [part for part in parts if part.path or not _was_never_shipped(main, part.name)]
+
+
+def _was_never_shipped(main: Path, name: str) -> bool:
+    """9.20 asks for an engine that came with 9.21. It does without, but takes any that it finds."""
+    return name == "engines_tensor_ir" and (full_release(main) or "").startswith("9.20")
 
 
 def damage(path: Path, remedy: str = REINSTALL) -> Problem | None:
@@ -195,7 +201,11 @@ def _mixed_releases(main: Path, parts: dict[Path, Sublibrary]) -> Problem | None
     if not strays:
         return None
     folder, source = strays[0].parent, parts[strays[0]].source
-    if source == search.LOADED:
+    if all(_was_never_shipped(main, parts[path].name) for path in strays):
+        remedy = (
+            f"Upgrade to cuDNN 9.21, which has that file itself, or remove the copy in {folder}"
+        )
+    elif source == search.LOADED:
         remedy = (
             f"Other code in this process loaded the copy in {folder}: use that copy "
             f"(leave {search.OVERRIDE} unset), or a process of its own"
