@@ -54,6 +54,7 @@ def nvrtc() -> ctypes.CDLL:
     _refuse(found.problem)
     assert found.path
     for builtins in toolkit.nvrtc_builtins(found.path):
+        _refuse(files.damage(builtins, toolkit.REINSTALL))
         open_file(builtins)
     return open_file(found.path)
 

@@ -35,7 +35,7 @@ def test_engines_that_the_graph_library_cannot_reach(env, small):
     hide_own_folder(small / "libcudnn_graph.so.9")
     report = env.report("--library", small)
     assert (report["exit"], report["kinds"]) == (1, ["unreachable-sublibrary"])
-    assert "libcudnn_graph.so.9 has no run path to libcudnn_engines_pre" in report["text"]
+    assert "libcudnn_graph.so.9 does not find libcudnn_engines_pre" in report["text"]
     assert env.problems(small, LD_LIBRARY_PATH=small) == []  # the remedy works
 
 

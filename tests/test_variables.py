@@ -2,6 +2,7 @@
 
 import baseline
 import pytest
+from installations import ROOT
 from made_up_runs import invoke, result, run
 
 from conformance import results_file
@@ -37,6 +38,11 @@ def diff(tmp_path):
 def test_only_listed_variables_are_recorded(run_with):
     environment = run_with(CUDNN_TOKEN="hunter2", NVIDIA_TF32_OVERRIDE="0").environment
     assert environment["env.NVIDIA_TF32_OVERRIDE"] == "0" and "hunter2" not in str(environment)
+
+
+def test_the_manual_lists_them_all():
+    manual = (ROOT / "docs/report.md").read_text()
+    assert [name for name in VARIABLES if f"`{name}`" not in manual] == []
 
 
 def test_a_pair_shows_a_variable_that_one_run_had(run_with, diff):

@@ -27,7 +27,8 @@ class _Request(NamedTuple):
 
     def is_shadowed(self) -> bool:
         """Whether the wanted file is within reach, behind another copy's."""
-        return self.wanted.parent.resolve() in {place.folder.resolve() for place in self.among}
+        folders = {place.folder.resolve() for place in self.among}
+        return bool(self.found.path) and self.wanted.parent.resolve() in folders
 
 
 def sublibrary_faults(main: Path, parts: dict[str, Path], preloaded: list[Path]) -> Faults:
@@ -67,7 +68,7 @@ def _unreachable(requests: list[_Request]) -> Problem:
     instead = f", and takes another release's from {p.parent}" if (p := first.found.path) else ""
     return Problem(
         "unreachable-sublibrary",
-        f"{first.requester} has no run path to {names} in {first.wanted.parent}{instead} "
+        f"{first.requester} does not find {names} in {first.wanted.parent}{instead} "
         f"(it looks in {search.listed(first.among)})",
         f"Put {first.wanted.parent} on LD_LIBRARY_PATH. {files.REINSTALL}",
     )

@@ -10,7 +10,7 @@ from cudnn_ctypes._install.problem import Problem
 _WHEELS = {"cublasLt": "nvidia-cublas", "nvrtc": "nvidia-cuda-nvrtc"}
 _ODD_SONAMES = {("nvrtc", 11): "libnvrtc.so.11.2"}  # from CUDA 11.2 to 11.8
 _CUDA_MAJORS = (13, 12)  # those that this package runs on
-_REINSTALL = "Reinstall it; for a wheel, with pip's --force-reinstall"
+REINSTALL = "Reinstall it; for a wheel, with pip's --force-reinstall"
 
 
 class Dependency(NamedTuple):
@@ -36,7 +36,7 @@ def find(name: str, cuda: int, engines: Path, loaded: list[Path] | None = None) 
     if found := search.first([soname], own + others):
         path, source = found
         hidden = search.Place(path.parent, source) not in own
-        return Dependency(path, hidden, files.damage(path, _REINSTALL))
+        return Dependency(path, hidden, files.damage(path, REINSTALL))
     present = {p.name for at in own + others for p in search.files(at.folder, f"lib{name}.so.??")}
     cause = f"This cuDNN was built for CUDA {major} and needs {soname}, which is missing"
     remedy = f"Run pip install {wheel(name, major)}"
@@ -58,8 +58,7 @@ def any_nvrtc(driver_cuda: int | None, library: Path) -> Dependency:
 
 def nvrtc_builtins(nvrtc: Path) -> list[Path]:
     """The library that NVRTC opens by name to compile. Some wheels have no run path to it."""
-    beside = search.files(nvrtc.resolve().parent, "libnvrtc-builtins.so.??.?")
-    return [path for path in beside if not files.damage(path)]
+    return search.files(nvrtc.resolve().parent, "libnvrtc-builtins.so.??.?")
 
 
 def wheel(name: str, major: int) -> str:
@@ -72,5 +71,5 @@ def damaged_wheels() -> Iterator[Problem]:
     for place in search.toolkit_places():
         for name in _WHEELS if place.source == "wheel" else ():
             for path in search.files(place.folder, f"lib{name}.so.??"):
-                if problem := files.damage(path, _REINSTALL):
+                if problem := files.damage(path, REINSTALL):
                     yield problem
