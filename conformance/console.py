@@ -15,6 +15,7 @@ from conformance.grouping import group, pattern, split
 from conformance.reports import counted, repeat_command, ulp
 from conformance.results import STATUSES, Exit, Result, Run, Sweep
 from conformance.text import printable
+from conformance.verdict import by_reason, defects_seen, name_defects, reason, severity, verdict_of
 
 SHOWN_FAILURES = 10
 COLOURS = {Exit.CONFORMS: "green", Exit.FAILED: "red", Exit.NOT_TESTED: "yellow"}
@@ -34,7 +35,7 @@ def progress(total: float | None) -> Iterator[Callable[..., None]]:
 
 
 def show_failure(run: Run, result: Result) -> None:
-    say(f"{result.status.upper()} {result.id} {', '.join(result.defects)}".rstrip(), "red")
+    say(f"{result.status.upper()} {result.id} {name_defects(result)}".rstrip(), "red")
     details = printable(f"{result.message}\nrepeat: {repeat_command(run, result)}")
     say(textwrap.indent(details, "  "))
 
@@ -60,22 +61,23 @@ def show(run: Run, highlights: Sequence[Result] | None = None) -> None:
         for items in families:
             say(f"  {len(items):6,}  {pattern([result.id for result in items])}")
     _show_defects(run)
-    declined = Counter(result.message for result in results if result.status == "unsupported")
-    for reason, count in declined.most_common(5):
-        say(f"Unsupported, {counted(count, 'case')}: {reason or 'no reason given'}")
+    unsupported = by_reason(result for result in results if result.status == "unsupported")
+    for alike in unsupported[:5]:
+        say(f"Unsupported, {counted(len(alike), 'case')}: {reason(alike[0])}")
     counts = Counter(result.status for result in results)
     if results:
         say(", ".join(f"{counts[s]:,} {s}" for s in STATUSES) + f" in {run.seconds:.1f} s")
-    code, verdict = run.verdict()
-    say(verdict, COLOURS[code])
+    verdict = verdict_of(run)
+    say(str(verdict), "yellow" if verdict.has_reservations else COLOURS[verdict.code])
 
 
 def _show_defects(run: Run) -> None:
-    seen = Counter(name for result in run.results for name in result.defects)
+    seen = defects_seen(run.results)
     if seen:
         say("Known cuDNN defects that appeared:")
-    for name, count in seen.items():
-        say(f"  {name} ({counted(count, 'case')}): {DEFECTS[name].summary}")
+    for name, results in seen.items():
+        summary = f": {DEFECTS[name].summary}" if name in DEFECTS else ""
+        say(f"  {severity(name):11}  {name} ({counted(len(results), 'case')}){summary}")
     passed = {result.id for result in run.cases if result.status == "pass"}
     gone = [
         name

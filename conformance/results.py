@@ -1,7 +1,7 @@
 """What a run finds."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple
@@ -26,6 +26,11 @@ class Exit(IntEnum):
     NOT_TESTED = 3
 
 
+def gravest(codes: Collection[Exit]) -> Exit:
+    """A failure that was found outweighs whatever was left undone."""
+    return Exit.FAILED if Exit.FAILED in codes else max(codes)
+
+
 @dataclass(slots=True)
 class Result:
     """The outcome of one case."""
@@ -36,6 +41,7 @@ class Result:
     digest: str | None = None  # of the output's bits; None where they need not repeat
     defects: tuple[str, ...] = ()  # the known defects that explain a `known` status
     message: str = ""  # what went wrong, or why the target declined; may have several lines
+    not_run: bool = False  # `unsupported` for want of memory or by the suite's fault, so exit 3
 
 
 class Binade(NamedTuple):
@@ -81,19 +87,8 @@ class Run:
         return result.status in ("fail", "crash") or (self.strict and result.status == "known")
 
     def verdict(self) -> tuple[Exit, str]:
-        """Return the exit code, and the sentence that every report leads with."""
-        results = self.results
-        failed = sum(map(self.is_failure, results))
-        tested = sum(result.status != "unsupported" for result in results)
-        known = sum(result.status == "known" for result in results)
-        if failed:
-            code, text = Exit.FAILED, f"FAILED: {failed:,} of {tested:,} on {self.target}."
-            text += "" if self.complete else " The run was interrupted."
-        elif not self.complete:
-            code, text = Exit.NOT_TESTED, f"INTERRUPTED after {tested:,} on {self.target}."
-        elif not tested:
-            code, text = Exit.NOT_TESTED, f"NOTHING TESTED on {self.target}."
-        else:
-            code, text = Exit.CONFORMS, f"CONFORMS: {tested - known:,} passed on {self.target}"
-            text += f", and {known:,} showed known cuDNN defects." if known else "."
-        return code, f"{text} {self.untested}".rstrip()
+        """Return the exit code, and the line that every report leads with."""
+        from conformance.verdict import verdict_of  # it needs NumPy, which `report` does without
+
+        verdict = verdict_of(self)
+        return verdict.code, str(verdict)

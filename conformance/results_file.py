@@ -21,7 +21,7 @@ _KINDS = {dict: "an object", list: "a list", str: "text", bool: "true or false"}
 
 
 def save(run: Run, path: Path) -> None:
-    """Write `run` atomically, or raise UsageError."""
+    """Write `run` atomically, or raise SuiteError."""
     document = {
         "format": FORMAT,
         "environment": run.environment,
@@ -84,6 +84,7 @@ def _write_result(result: Result) -> dict[str, Any]:
         "digest": result.digest,
         "defects": result.defects or None,
         "message": result.message or None,
+        "not_run": result.not_run or None,
     }
     return {key: value for key, value in entry.items() if value is not None}
 
@@ -168,6 +169,8 @@ def _read_result(entry: Any) -> Result:
             )
         if (message := entry.get("message")) is not None:
             result.message = _typed(message, str, "message")
+        if (not_run := entry.get("not_run")) is not None:
+            result.not_run = _typed(not_run, bool, "not_run")
     except ValueError as problem:
         raise ValueError(f"{id_}: {problem}") from None
     return result

@@ -46,7 +46,7 @@ def test_a_run_of_only_unsupported_cases_tests_nothing(tmp_path):
     out = cli(tmp_path, 3, "run", "--target", "my_module", *cases)
     assert "the target has no function softmax" in out
     assert "4 unsupported" in out
-    assert out.endswith("NOTHING TESTED on my_module.\n")
+    assert out.splitlines()[-1].startswith("NOTHING TESTED on my_module. Declined 4 of 4 (100%)")
 
 
 def test_a_failure_shows_its_values_and_a_command_that_repeats_it(tmp_path):

@@ -75,6 +75,8 @@ def test_a_long_list_of_missing_shards_is_cut():
     [
         ({}, 0, "CONFORMS: 3 passed"),
         ({"status": "fail", "host": "b"}, 1, "3.json, b GPU 0: FAILED"),
+        ({"status": "known:swish-nan"}, 0, "NOTHING NEW: 2 of 3 passed"),
+        ({"cases": [result("unsupported", "example/3", not_run=True)]}, 3, "INCOMPLETE: 2 passed"),
         ({"complete": False}, 3, "INTERRUPTED after 3"),
         ({"cases": [], "cudnn": None, "untested": "No GPU."}, 3, "No GPU."),
     ],

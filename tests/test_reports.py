@@ -18,6 +18,7 @@ NOT_CLEAN = [
     run(result(), complete=False),
     run(result("unsupported")),
     run(untested="No GPU."),
+    run(result(), result("unsupported", POOL, not_run=True)),
 ]
 
 
@@ -66,8 +67,24 @@ def test_a_bad_run_looks_bad_in_both_reports(xml, of):
     root = xml(of)
     assert int(root.get("failures")) + int(root.get("errors")) == 1
     page = html.render(of)
-    assert f"<h1>{of.verdict()[1]}</h1>" in page
+    assert of.verdict()[1] in " ".join(re.sub("<.*?>", "", page).split())
     assert 'class="conforms"' not in page
+
+
+def test_both_reports_show_severities_gravest_first(xml):
+    of = run(result("known:early-zero,swish-nan"), result("known:pool-grid-limit", POOL))
+    root, page = xml(of), html.render(of)
+    assert [(p.get("name"), p.get("value")) for p in root.iter("property")][-3:] == [
+        ("defect.swish-nan", "wrong value, 1 case"),
+        ("defect.pool-grid-limit", "crash, 1 case"),
+        ("defect.early-zero", "accuracy, 1 case"),
+    ]
+    assert "swish-nan (wrong value), early-zero (accuracy)" in root.find(".//skipped").get(
+        "message"
+    )
+    assert re.findall("<em .*?>(.*?)</em>", page) == ["wrong value", "crash", "accuracy"]
+    assert '<header class="reservations">' in page
+    assert '<header class="conforms">' in html.render(run(result()))
 
 
 def test_junit_shows_what_a_clean_run_left_out(xml):

@@ -29,6 +29,7 @@ results = st.builds(
     st.none() | texts,
     st.lists(texts, max_size=2).map(tuple),
     texts,
+    st.booleans(),
 )
 binades = st.builds(Binade, numbers, numbers, numbers, numbers, texts)
 sweeps = st.builds(Sweep, st.just(result(id="sweep/a/b")), st.floats(0, 1), st.lists(binades))

@@ -1,7 +1,6 @@
 """A run as one self-contained page. Needs the `html` extra."""
 
 import base64
-import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +15,7 @@ from conformance.numerics import FORMATS
 from conformance.reports import counted, machine, repeat_command, ulp
 from conformance.results import STATUSES, Result, Run, Sweep
 from conformance.text import printable
+from conformance.verdict import by_reason, defects_seen, reason, severity, verdict_of
 
 
 @dataclass
@@ -30,6 +30,11 @@ class _Cell:
     def count(self, status: str) -> int:
         return sum(result.status == status for result in self.results)
 
+    @property
+    def severity(self) -> str:
+        """That of its gravest defect."""
+        return severity(next(iter(defects_seen(self.results))))
+
 
 def save(run: Run, path: Path) -> None:
     write_atomically(path, render(run))
@@ -43,12 +48,11 @@ def render(run: Run) -> str:
         cells[family, dtype] = _Cell(f"cell{len(cells)}", f"{family} {dtype}", members, failures)
     used = {dtype for _, dtype in cells if dtype}
     counts = Counter(result.status for result in results)
-    known = [(name, r) for r in results if r.status == "known" for name in r.defects or ["unnamed"]]
     declined = [result for result in results if result.status == "unsupported"]
-    code, verdict = run.verdict()
+    verdict = verdict_of(run)
     page = _template().render(
         run=run,
-        code=code.name.lower(),
+        banner="reservations" if verdict.has_reservations else verdict.code.name.lower(),
         verdict=verdict,
         machine=machine(run),
         counts={status: counts[status] for status in STATUSES if counts[status]},
@@ -56,9 +60,11 @@ def render(run: Run) -> str:
         rows=list(dict.fromkeys((family, not dtype) for family, dtype in cells)),
         dtypes=[d for d in dict.fromkeys([*FORMATS, *sorted(used)]) if d in used],
         failing=[cell for cell in cells.values() if cell.failures],
-        known={name: [r for _, r in pairs] for name, pairs in group(known, lambda p: p[0]).items()},
+        known=defects_seen(results),
+        severity=severity,
         defects=DEFECTS,
-        declined=sorted(group(declined, _reason).values(), key=len, reverse=True),
+        declined=by_reason(declined),
+        reason=reason,
         command=partial(repeat_command, run),
         minimal_command=lambda defect: repeat_command(run, Result(defect.case, "known")),
     )
@@ -75,11 +81,6 @@ def _template() -> jinja2.Template:
     )
     environment.filters |= {"ulp": ulp, "counted": counted, "plot": _plot, "commas": "{:,}".format}
     return environment.get_template("page.html.jinja")
-
-
-def _reason(result: Result) -> str:
-    """Reasons that differ only in their numbers are one reason."""
-    return re.sub(r"\d+", "", result.message.partition("\n")[0])
 
 
 def _plot(sweep: Sweep) -> str:

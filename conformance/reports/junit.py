@@ -4,9 +4,10 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from conformance.files import write_atomically
-from conformance.reports import machine, repeat_command
+from conformance.reports import counted, machine, repeat_command
 from conformance.results import Exit, Result, Run
 from conformance.text import printable
+from conformance.verdict import defects_seen, name_defects, severity
 
 
 def save(run: Run, path: Path) -> None:
@@ -17,9 +18,12 @@ def save(run: Run, path: Path) -> None:
     properties = SubElement(suite, "properties")
     for name, value in {**run.environment, "target": run.target, "verdict": verdict}.items():
         _add(properties, "property", name=name, value=str(value))
+    for name, results in defects_seen(run.results).items():
+        extent = f"{severity(name)}, {counted(len(results), 'case')}"
+        _add(properties, "property", name=f"defect.{name}", value=extent)
 
     # CI systems show tests, not exit codes, so what the run left undone must be a test too.
-    if code == Exit.NOT_TESTED or not run.complete:
+    if code == Exit.NOT_TESTED or not run.complete or any(r.not_run for r in run.results):
         _add(_add_test(suite, run, "run/complete"), "error", message=verdict)
     elif run.untested:
         _add(_add_test(suite, run, "run/complete"), "skipped", message=verdict)
@@ -48,7 +52,7 @@ def _add_result(suite: Element, run: Run, result: Result) -> None:
     )
     summary = result.message.partition("\n")[0] or result.status
     if result.defects:
-        summary = f"known cuDNN defect {', '.join(result.defects)}: {summary}"
+        summary = f"known cuDNN defect {name_defects(result)}: {summary}"
     outcome = _add(test, tag, type=result.status, message=summary)
     if result.status != "unsupported":
         outcome.text = printable(f"{result.message}\n\n{repeat_command(run, result)}".lstrip())
