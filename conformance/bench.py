@@ -9,20 +9,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import psutil
-
 import cudnn_ctypes as cudnn
-from conformance import targets
+from conformance import limits, targets
 from conformance.environment import describe_cudnn, describe_host
-from conformance.errors import UsageError
+from conformance.errors import UsageError, explain
 from conformance.results import OPENING, Result, Run
 from conformance.targets.base import Target
-from conformance.workers import START_SECONDS, Crash, Workers
+from conformance.workers import START_SECONDS, Crash, NotRun, Workers
 from cudnn_ctypes import _cuda, _library
 
 MOST_WORKERS = 16
 WORKER_BYTES = 2**30  # of host memory, and of GPU memory with a context
 HOST_SIDE = "numpy+host"  # the numpy target, with the host/ cases on the real libcudnn
+_CPU_TARGETS = ("numpy", "torch-cpu")
 
 
 class Setup(NamedTuple):
@@ -44,7 +43,12 @@ class Bench(NamedTuple):
 
 @functools.cache
 def worker_target(name: str) -> Target:
-    target = targets.load("numpy" if name == HOST_SIDE else name)
+    try:
+        target = targets.load("numpy" if name == HOST_SIDE else name)
+    except cudnn.Error as error:
+        if "CUDA_ERROR_OUT_OF_MEMORY" in str(error) or "ALLOC" in getattr(error, "status_name", ""):
+            raise MemoryError(str(error)) from error
+        raise
     target.has_host_side |= name == HOST_SIDE
     return target
 
@@ -78,9 +82,13 @@ def _try_to_open(setup: Setup) -> _Opened | UsageError:
         return _open(setup)
     except UsageError as error:
         return error
+    except MemoryError:
+        raise
     except (cudnn.LibraryNotFoundError, NotImplementedError) as error:
         return _Opened(None, untested=str(error))
     except cudnn.Error as error:
+        if "CUDA_ERROR_DEVICE_UNAVAILABLE" in str(error):
+            return _Opened(None, untested=f"The GPU is taken, or its use is prohibited: {error}.")
         return _Opened(None, untested=f"{error} See `cudnn-conformance report`.", is_broken=True)
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and error.name == "torch":
@@ -93,6 +101,13 @@ def _count_devices(_: None) -> int:
         return len(_cuda.device_infos())
     except cudnn.DeviceError:
         return 0
+
+
+def _is_exclusive(_: None) -> bool:
+    try:
+        return _cuda.is_exclusive(0)  # `--device` makes its GPU the first
+    except cudnn.DeviceError:
+        return False
 
 
 def _ask(workers: Workers, function: Any, item: Any) -> Any:
@@ -110,7 +125,7 @@ def devices(option: str | None) -> list[int | None]:
     count = 0
     with Workers(1, {}) as workers, contextlib.suppress(KeyboardInterrupt):
         count = _ask(workers, _count_devices, None)
-    if isinstance(count, Crash) or not count:
+    if isinstance(count, Crash | NotRun) or not count:
         return [None]  # opening the target will say what is wrong, or be interrupted too
     if option.isdecimal() and int(option) >= count:
         raise UsageError(f"there is no device {option}: the driver shows {count} GPU(s)")
@@ -130,32 +145,57 @@ def _variables(setup: Setup) -> dict[str, str]:
 
 @contextlib.contextmanager
 def opened(setup: Setup, batches: int) -> Iterator[Bench]:
-    """Open a target for about that many batches. Ctrl-C within marks the run as interrupted."""
+    """Open a target for about that many batches.
+
+    Ctrl-C or an exception within marks the run as interrupted, and keeps its results so far.
+    """
     if setup.library and setup.target in targets.OWN_MODULES:
         raise UsageError(f"--library has no effect on the target {setup.target}")
     started = time.monotonic()
     run = Run(setup.target, describe_host(), strict=setup.strict)
-    cores = min(len(os.sched_getaffinity(0)), MOST_WORKERS)
-    roomy = psutil.virtual_memory().available // WORKER_BYTES
-    count = max(1, min(setup.jobs or min(cores, roomy), batches))
+    fitting = min(limits.cores(), MOST_WORKERS, limits.available_memory() // WORKER_BYTES)
+    count = max(1, min(setup.jobs or fitting, batches))
     with Workers(count, _variables(setup)) as workers:
-        try:
-            state = _ask(workers, _try_to_open, setup)
-        except KeyboardInterrupt:
-            state, run.complete = _Opened(None), False
-        if isinstance(state, UsageError):
-            raise state
-        if isinstance(state, Crash):
-            state = _Opened(None, untested=state.reason, is_broken=True)
+        state = _Opened(None)
+        with _interruptible(run):
+            state = _open_on(workers, setup)
         _record(run, setup, state)
-        if state.gpu_bytes is not None and not setup.jobs:
-            workers.count = min(count, 1 + state.gpu_bytes // WORKER_BYTES)
         workers.prepare = functools.partial(worker_target, state.target or "")
-        try:
+        with _interruptible(run):
             yield Bench(run, workers if state.target else None, state.target or "")
-        except KeyboardInterrupt:
-            run.complete = False
     run.seconds = round(time.monotonic() - started, 2)
+
+
+@contextlib.contextmanager
+def _interruptible(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except UsageError:
+        raise
+    except KeyboardInterrupt:
+        run.complete = False
+    except Exception as error:
+        run.complete = False
+        run.untested = f"{run.untested} It had to stop: {explain(error)}.".lstrip()
+
+
+def _open_on(workers: Workers, setup: Setup) -> _Opened:
+    """Open the target in one worker, and lower the count of workers to what its GPU can take."""
+    if workers.count > 1 and setup.target not in _CPU_TARGETS:
+        if _ask(workers, _is_exclusive, None) is True:
+            workers.count = 1
+        if setup.target not in targets.GPU_TARGETS:
+            workers.stop()  # a user's module gets a process in which CUDA has not started
+    state: _Opened | UsageError | Crash | NotRun = _ask(workers, _try_to_open, setup)
+    if isinstance(state, UsageError):
+        raise state
+    if isinstance(state, Crash):
+        return _Opened(None, untested=state.reason, is_broken=True)
+    if isinstance(state, NotRun):
+        return _Opened(None, untested=f"The target could not be opened: {state.reason}.")
+    if state.gpu_bytes is not None and not setup.jobs:
+        workers.count = min(workers.count, 1 + state.gpu_bytes // WORKER_BYTES)
+    return state
 
 
 def _record(run: Run, setup: Setup, state: _Opened) -> None:
@@ -166,6 +206,6 @@ def _record(run: Run, setup: Setup, state: _Opened) -> None:
         run.environment["device"] = setup.device
     if state.is_broken:
         run.cases.append(Result(OPENING, "fail", message=state.untested))
-    run.untested = "The target could not be opened." if state.is_broken else state.untested
+    run.untested += "The target could not be opened." if state.is_broken else state.untested
     if state.target == HOST_SIDE:
         run.target = "numpy"

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from conformance.errors import UsageError
+from conformance.errors import SuiteError, UsageError
 
 
 def check_writable(path: Path) -> None:
     """Refuse a path that `write_atomically` could not write. Leaves nothing behind."""
-    with writing(path):
+    with writing(path, UsageError):
         if path.is_dir():
             raise UsageError(f"cannot write {path}: it is a folder")
         if path.exists() and not os.access(path, os.W_OK):
@@ -23,7 +23,7 @@ def check_writable(path: Path) -> None:
 def write_atomically(path: Path, text: str | bytes) -> None:
     """Replace the file at `path`, or leave it as it was. Text is written as UTF-8."""
     data = text.encode() if isinstance(text, str) else text
-    with writing(path):
+    with writing(path, SuiteError):
         if _is_stream(path):
             path.write_bytes(data)
             return
@@ -40,12 +40,12 @@ def write_atomically(path: Path, text: str | bytes) -> None:
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Turn the system's refusal to write `path` into a UsageError."""
+def writing(path: Path, kind: type[UsageError | SuiteError]) -> Iterator[None]:
+    """Name `path` in the system's refusal to write it, which is wrong usage only before a run."""
     try:
         yield
     except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from error
+        raise kind(f"cannot write {path}: {error.strerror}") from error
 
 
 def _is_stream(path: Path) -> bool:

@@ -8,9 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-import psutil
-
-from conformance import ids
+from conformance import ids, limits
 from conformance.arena import LAYOUTS
 from conformance.bench import Bench
 from conformance.case import Case, log_uniform
@@ -19,7 +17,7 @@ from conformance.operations import OPERATIONS
 from conformance.options import BLENDS
 from conformance.results import Result
 from conformance.runner import CASE_SECONDS, as_result, check
-from conformance.workers import Crash
+from conformance.workers import Crash, NotRun
 
 SMALL = 2**16  # elements
 SMALL_CASES_A_BATCH = 60
@@ -114,7 +112,7 @@ def hunt(
     smallest: dict[tuple[object, ...], Case] = {}
     started = time.monotonic()
 
-    def report(case_id: str, outcome: Result | Crash) -> None:
+    def report(case_id: str, outcome: Result | Crash | NotRun) -> None:
         result = as_result(case_id, target, outcome)
         if case_id not in tried:
             tried[case_id] = result
@@ -143,7 +141,7 @@ def hunt(
 
     function = functools.partial(check, target)
     # A gradient of twice `most` float32 elements has four tensors, each there twice and a bit.
-    workers.count = max(1, min(workers.count, psutil.virtual_memory().available // (80 * most)))
+    workers.count = max(1, min(workers.count, limits.available_memory() // (80 * most)))
     search = _batches(seed, operations, most, started + seconds)
     workers.run(function, search, report, CASE_SECONDS, workers.count)
     end, count = time.monotonic() + seconds, 0

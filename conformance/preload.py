@@ -2,7 +2,7 @@
 
 import cuda.bindings.driver  # noqa: F401
 
-import conformance.cli
 import conformance.runner
 import conformance.sweep
-import conformance.targets.cudnn  # noqa: F401
+import conformance.targets.cudnn
+import conformance.worker_loop  # noqa: F401

@@ -4,15 +4,13 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 
-import psutil
-
-from conformance import catalog, ids
+from conformance import catalog, ids, limits
 from conformance.arena import Arena
 from conformance.bench import Bench, worker_target
 from conformance.checks import conclude
 from conformance.defects.signature import Finding
 from conformance.results import OPENING, Result
-from conformance.workers import Crash
+from conformance.workers import Crash, NotRun, Report
 
 CASE_SECONDS = 120.0
 BATCH_ELEMENTS = 2**21  # a batch holds cases up to about this size in all
@@ -21,15 +19,14 @@ CASE_ELEMENTS = 2**13  # what a case costs however small it is
 
 def check(target: str, case_id: str) -> Result:
     """Runs in a worker."""
-    try:
-        return catalog.run(case_id, worker_target(target))
-    except MemoryError:
-        return Result(case_id, "fail", message="exception: the host ran out of memory")
+    return catalog.run(case_id, worker_target(target))
 
 
-def as_result(case_id: str, target: str, outcome: Result | Crash) -> Result:
+def as_result(case_id: str, target: str, outcome: Result | Crash | NotRun) -> Result:
     if isinstance(outcome, Result):
         return outcome
+    if isinstance(outcome, NotRun):
+        return Result(case_id, "unsupported", message=outcome.reason, not_run=True)
     finding = Finding("crash", outcome.reason)
     if case_id in catalog.NAMED or case_id == OPENING:
         return Result(case_id, "crash", message=str(finding))
@@ -68,36 +65,64 @@ def shard(sizes: Mapping[str, int], index: int, count: int) -> dict[str, int]:
 
 
 def run_cases(
-    bench: Bench, sizes: Mapping[str, int], seconds: float, advance: Callable[[], None]
+    bench: Bench,
+    sizes: Mapping[str, int],
+    seconds: float,
+    advance: Callable[[], None],
+    are_named: bool = True,
 ) -> None:
-    """Add the results of the cases to the bench's run, in the order of `sizes`."""
+    """Add the results of the cases to the bench's run, in the order of `sizes`.
+
+    Unless the cases `are_named`, large ones are only there as far as memory allows.
+    """
     run, workers, target = bench
     assert workers is not None
     results: dict[str, Result] = {}
+    short_of_memory: set[str] = set()
 
-    def report(case_id: str, outcome: Result | Crash) -> None:
+    def report(case_id: str, outcome: Result | Crash | NotRun) -> None:
+        if case_id not in results:
+            advance()
         results[case_id] = as_result(case_id, target, outcome)
-        advance()
+        if isinstance(outcome, NotRun) and outcome.lacked_memory:
+            short_of_memory.add(case_id)
+        else:
+            short_of_memory.discard(case_id)
 
-    function = functools.partial(check, target)
     try:
-        small = {case_id: size for case_id, size in sizes.items() if size <= ids.LARGE}
-        workers.run(function, batches(small), report, seconds)
-        room, needs = psutil.virtual_memory().available, {}
-        for case_id in (case_id for case_id in sizes if case_id not in small):
-            if (need := _bytes_needed(case_id)) < room:
-                needs[case_id] = need
-            else:
-                message = f"it needs {need / 2**30:.0f} GiB, and {room / 2**30:.0f} GiB are free"
-                report(case_id, Result(case_id, "unsupported", message=message))
-                run.untested = run.untested or "Some large cases were left out for lack of memory."
-        if needs:
-            longer = seconds * max(1, max(sizes.values()) / 2**28)
-            at_once = min(workers.count, room // max(needs.values()))
-            order = sorted(needs, key=lambda case_id: -needs[case_id])
-            workers.run(function, [[case_id] for case_id in order], report, longer, at_once)
+        _run_by_size(bench, sizes, report, seconds, workers.count)
+        if short_of_memory and workers.count > 1:  # the other workers may have been in the way
+            workers.stop()
+            again = {case_id: size for case_id, size in sizes.items() if case_id in short_of_memory}
+            _run_by_size(bench, again, report, seconds, 1)
     finally:
         run.cases += [results[case_id] for case_id in sizes if case_id in results]
+    optional = [] if are_named else [c for c in short_of_memory if sizes[c] > ids.LARGE]
+    for case_id in optional:
+        results[case_id].not_run = False
+        run.untested = run.untested or "Some large cases were left out for lack of memory."
+
+
+def _run_by_size(
+    bench: Bench, sizes: Mapping[str, int], report: Report, seconds: float, at_once: int
+) -> None:
+    """Run the small cases, and then the large ones, as many at a time as fit in memory."""
+    assert bench.workers is not None
+    run_batches = functools.partial(bench.workers.run, functools.partial(check, bench.target))
+    small = {case_id: size for case_id, size in sizes.items() if size <= ids.LARGE}
+    run_batches(batches(small), report, seconds, at_once)
+    room, needs = limits.available_memory(), {}
+    for case_id in (case_id for case_id in sizes if case_id not in small):
+        if (need := _bytes_needed(case_id)) < room:
+            needs[case_id] = need
+        else:
+            amounts = f"it needs {need / 2**30:.1f} GiB, and {room / 2**30:.1f} GiB are free"
+            report(case_id, NotRun(f"out of memory: {amounts}", lacked_memory=True))
+    if needs:
+        longer = seconds * max(1, max(sizes.values()) / 2**28)
+        order = sorted(needs, key=lambda case_id: -needs[case_id])
+        fitting = min(at_once, room // max(needs.values()))
+        run_batches([[case_id] for case_id in order], report, longer, fitting)
 
 
 def _bytes_needed(case_id: str) -> int:

@@ -17,9 +17,9 @@ from conformance.errors import UsageError
 from conformance.judge import Tally, digest
 from conformance.numerics import FORMATS, Array
 from conformance.results import Binade, Result, Sweep
-from conformance.runner import CASE_SECONDS
+from conformance.runner import CASE_SECONDS, as_result
 from conformance.targets import CUDNN_TARGETS
-from conformance.workers import Crash
+from conformance.workers import Crash, NotRun
 
 CHUNK = 2**20  # values in one call of the target
 BINADES_A_BATCH = {"float16": 64, "bfloat16": 512, "float32": 4}
@@ -33,6 +33,9 @@ class _Part(NamedTuple):
     correctly_rounded: int
     findings: list[Finding]
     defects: dict[str, str]
+
+
+_Outcome = _Part | Crash | NotRun | NotImplementedError
 
 
 def sweep_case(mode: str, dtype: str, coef: str | None) -> Case:
@@ -81,7 +84,7 @@ def check_binade(target_name: str, item: tuple[str, int]) -> _Part | NotImplemen
         try:
             findings = attempt(target, case, arena, outputs_only=True)
         except NotImplementedError as reason:
-            return reason
+            return NotImplementedError(str(reason))  # the command cannot import a target's subclass
         findings = findings or _side_effects(arena, x)
         if findings:
             break
@@ -109,9 +112,9 @@ def run_sweeps(bench: Bench, cases: Sequence[Case], advance: Callable[[int], Non
     run, workers, target = bench
     assert workers is not None
     by_id = {case.id: case for case in cases}
-    parts: dict[str, dict[int, _Part | Crash | NotImplementedError]] = {key: {} for key in by_id}
+    parts: dict[str, dict[int, _Outcome]] = {key: {} for key in by_id}
 
-    def report(item: tuple[str, int], outcome: _Part | Crash | NotImplementedError) -> None:
+    def report(item: tuple[str, int], outcome: _Outcome) -> None:
         case, found = by_id[item[0]], parts[item[0]]
         found[item[1]] = outcome
         advance(2 ** (case.number.precision - 1))
@@ -130,7 +133,7 @@ def run_sweeps(bench: Bench, cases: Sequence[Case], advance: Callable[[int], Non
         run.sweeps.sort(key=lambda sweep: order.index(sweep.result.id))
 
 
-def _summed(case: Case, target: str, outcomes: list[_Part | Crash | NotImplementedError]) -> Sweep:
+def _summed(case: Case, target: str, outcomes: list[_Outcome]) -> Sweep:
     parts = [part for part in outcomes if isinstance(part, _Part)]
     declined = [str(part) for part in outcomes if isinstance(part, NotImplementedError)]
     if len(declined) == len(outcomes):
@@ -143,6 +146,9 @@ def _summed(case: Case, target: str, outcomes: list[_Part | Crash | NotImplement
         defects = part.defects | defects
     shown = list({finding.kind: finding for finding in reversed(findings)}.values())[::-1]
     result = conclude(case, target, shown, defects)
+    not_run = [part for part in outcomes if isinstance(part, NotRun)]
+    if not_run and result.status not in ("fail", "crash"):
+        return Sweep(as_result(sweep_id(case), target, not_run[0]), 0.0, [])
     if failing := sum(bool(part.findings) for part in parts):
         result.message = f"{failing} of {len(outcomes)} binades; the worst:\n{result.message}"
     result.id = sweep_id(case)

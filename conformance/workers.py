@@ -1,193 +1,184 @@
 """Worker processes, in which a signal, a hang or a sticky CUDA error costs one item.
 
-Items go out in batches. A worker appends each outcome to its batch's journal at once, so when it
-dies, the journal tells which item killed it, and the rest of the batch goes out again.
+Items go out in batches, and each outcome comes back at once. So when a worker dies or falls
+silent, the command knows which item did it, and the rest of the batch goes out again.
 """
 
 import contextlib
-import functools
-import itertools
-import multiprocessing
-import os
-import pickle
+import select
 import signal
+import socket
 import sys
-import tempfile
-import threading
-import traceback
+import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
-from pathlib import Path
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from multiprocessing import Pipe
+from typing import Any, Self
 
-from conformance import startup
-from conformance.targets.base import ContextLostError
+from conformance import limits, startup
+from conformance.errors import SuiteError
+from conformance.worker_loop import Batch, Crash, NotRun, Prepared, Surroundings
+
+__all__ = ["START_SECONDS", "Crash", "NotRun", "Report", "Workers"]
 
 START_SECONDS = 120
+_END_SECONDS = 30  # a process that is stuck in the driver outlives even SIGKILL
 _POLL_SECONDS = 0.1
+_LONGEST_POLL_SECONDS = 1.0  # a longer one means that the job was suspended, as by Ctrl-Z
+_LOST = "a worker process could not be started, or was lost"
 
-
-class Crash(NamedTuple):
-    """The outcome of an item that took its worker down."""
-
-    reason: str
+Report = Callable[[Any, Any], None]
 
 
 class _Worker:
-    """A pool of one process, because a pool does not outlive the death of any of its own."""
+    """The command's end of one process. `fork_server` and `worker_loop` have the other."""
 
-    def __init__(self, environment: Mapping[str, str]) -> None:
-        context = multiprocessing.get_context("forkserver")
-        self.pool = ProcessPoolExecutor(1, context, _start, (environment,))
-        others = set(multiprocessing.active_children())
-        self.pool.submit(int)  # starts the process
-        (self.process,) = set(multiprocessing.active_children()) - others
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        self.items = deque[Any]()  # those that it owes an outcome for
+        self.is_prepared = False
+        self.has_worked = False
+        self.silent_seconds = 0.0
+        self._oom_kills = limits.oom_kills()
+        (self.channel, channel), (self._lifeline, lifeline) = Pipe(), Pipe()
+        try:
+            with channel, lifeline:
+                self.channel.send(Surroundings(variables, sys.path))
+                ends = [channel.fileno(), lifeline.fileno()]
+                socket.send_fds(startup.fork_server(), [b"+"], ends)
+        except ConnectionError as error:
+            raise SuiteError(_LOST) from error
 
-    def cause_of_death(self, seconds: float) -> str:
-        self.pool.shutdown()
-        code = self.process.exitcode or 0
-        if code == -signal.SIGALRM:
-            return f"timed out after {seconds:g} s"
+    def begin(self, batch: Batch) -> None:
+        self.items, self.is_prepared, self.silent_seconds = deque(batch.items), False, 0.0
+        with contextlib.suppress(ConnectionError):  # `receive` will find it dead
+            self.channel.send(batch)
+
+    def receive(self, report: Report) -> bool:
+        """Take one message, and return whether the worker is still fit."""
+        try:
+            message = self.channel.recv()
+        except (EOFError, OSError):
+            return False
+        self.silent_seconds = 0.0
+        if isinstance(message, Prepared):
+            self.is_prepared = self.has_worked = True
+            return True
+        report(self.items.popleft(), message)
+        if isinstance(message, Crash):
+            self.is_prepared, self.has_worked = False, True  # so no other item gets the blame
+        return not isinstance(message, Crash)
+
+    @property
+    def is_at_an_item(self) -> bool:
+        """Whether a death now is the next item's. One between two batches is nobody's."""
+        return self.is_prepared or not self.has_worked
+
+    def kill(self) -> None:
+        with contextlib.suppress(ConnectionError):
+            self._lifeline.send_bytes(b"")
+
+    def wait(self) -> int | None:
+        """Wait until it is gone, with its subprocesses and GPU context. Return its exit code."""
+        with self._lifeline, contextlib.suppress(EOFError, ConnectionError):
+            return self._lifeline.recv() if self._lifeline.poll(_END_SECONDS) else None
+        return None
+
+    def cause_of_death(self, code: int | None) -> Crash | NotRun:
+        if code is None:
+            raise SuiteError(_LOST)
+        if code == -signal.SIGKILL and limits.oom_kills() > self._oom_kills:
+            return NotRun("out of memory: the system killed the process", lacked_memory=True)
         if -code in list(signal.Signals):
-            return f"killed by {signal.Signals(-code).name}"
-        return f"the process exited with status {code}"
+            return Crash(f"killed by {signal.Signals(-code).name}")
+        return Crash(f"the process exited with status {code}")
 
 
 class Workers:
     """Up to `count` processes, each started when it is first needed."""
 
-    def __init__(self, count: int, environment: Mapping[str, str]) -> None:
-        startup.warm_up()
+    def __init__(self, count: int, variables: Mapping[str, str]) -> None:
         self.count = count
         self.prepare: Callable[[], object] = int  # runs before a batch, outside its items' time
-        self._environment = environment
+        self._variables = variables
         self._all: list[_Worker] = []
-        self._folder = tempfile.TemporaryDirectory(prefix="cudnn-conformance-")
-        self._journals = (Path(self._folder.name, str(n)) for n in itertools.count())
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._stop()
-        self._folder.cleanup()
+        self.stop()
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
+        """End every process. A later `run` starts new ones."""
         for worker in self._all:  # all first, since ending a CUDA context takes a while
-            worker.process.kill()
+            worker.kill()
         while self._all:
-            self._all.pop().pool.shutdown()
-
-    def _submit(self, busy: list[_Worker], *job: Any) -> tuple[Future[None], _Worker]:
-        for worker in [worker for worker in self._all if worker not in busy]:
-            try:
-                return worker.pool.submit(_work, self.prepare, *job), worker
-            except RuntimeError:  # its process has died
-                self._all.remove(worker)
-        self._all.append(worker := _Worker(self._environment))
-        return worker.pool.submit(_work, self.prepare, *job), worker
+            self._all.pop().wait()
 
     def run(
         self,
         function: Callable[[Any], Any],
         batches: Iterable[Sequence[Any]],
-        report: Callable[[Any, Any], None],
+        report: Report,
         seconds: float,
         at_once: int | None = None,
     ) -> None:
-        """Call `report(item, function(item))` for each item, with a `Crash` where there was one.
+        """Call `report(item, function(item))` for each item, or with a `Crash` or a `NotRun`.
 
         An item may take `seconds`. On Ctrl-C, what has finished is reported first.
         """
         waiting, rest = iter(batches), deque[Sequence[Any]]()
-        running: dict[Future[None], tuple[_Worker, Sequence[Any], Path]] = {}
-        try:
-            while not startup.stop_requests:
-                while len(running) < (at_once or self.count):
-                    batch = rest.popleft() if rest else next(waiting, None)
-                    if batch is None:
-                        break
-                    busy, journal = [job[0] for job in running.values()], next(self._journals)
-                    future, worker = self._submit(busy, function, batch, journal, seconds)
-                    running[future] = worker, batch, journal
-                if not running:
-                    return
-                for done in wait(running, _POLL_SECONDS, FIRST_COMPLETED).done:
-                    worker, batch, journal = running.pop(done)
-                    outcomes = _outcomes(done, worker, journal, seconds)
-                    for item, outcome in zip(batch, outcomes, strict=False):
-                        report(item, outcome)
-                    if len(outcomes) < len(batch):
-                        rest.append(batch[len(outcomes) :])
-            raise KeyboardInterrupt
-        except KeyboardInterrupt:
-            self._stop()
-            for _, batch, journal in running.values():
-                for item, outcome in zip(batch, _read(journal), strict=False):
-                    report(item, outcome)
-            raise
+        while not startup.stop_requests:
+            busy = [worker for worker in self._all if worker.items]
+            while len(busy) < (at_once or self.count):
+                items = rest.popleft() if rest else next(waiting, None)
+                if items is None:
+                    break
+                busy.append(self._idle_worker())
+                busy[-1].begin(Batch(self.prepare, function, items))
+            if not busy:
+                return
+            rest.extend(self._listen(busy, report, seconds))
+        everyone = list(self._all)
+        self.stop()
+        for worker in everyone:
+            while worker.items and worker.channel.poll() and worker.receive(report):
+                pass
+        raise KeyboardInterrupt
+
+    def _idle_worker(self) -> _Worker:
+        if all(worker.items for worker in self._all):
+            self._all.append(_Worker(self._variables))
+        return next(worker for worker in self._all if not worker.items)
+
+    def _listen(self, busy: list[_Worker], report: Report, seconds: float) -> list[list[Any]]:
+        """Take the next messages, end dead and silent workers, and return the items they leave."""
+        ready, waited = _poll(busy)
+        left = []
+        for worker in busy:
+            limit = seconds if worker.is_prepared else START_SECONDS
+            worker.silent_seconds += waited
+            has_died = worker in ready and not worker.receive(report)
+            if not has_died and worker.silent_seconds <= limit:
+                continue
+            self._all.remove(worker)
+            worker.kill()
+            code = worker.wait()
+            if worker.is_at_an_item:
+                timed_out = Crash(f"timed out after {limit:g} s")
+                outcome = worker.cause_of_death(code) if has_died else timed_out
+                report(worker.items.popleft(), outcome)
+            if worker.items:
+                left.append(list(worker.items))
+        return left
 
 
-def _outcomes(done: Future[None], worker: _Worker, journal: Path, seconds: float) -> list[Any]:
-    outcomes = list(_read(journal))
-    journal.unlink(missing_ok=True)
-    try:
-        done.result()
-    except BrokenProcessPool:
-        outcomes.append(Crash(worker.cause_of_death(seconds)))
-    except _UnfitError as error:
-        worker.process.kill()
-        worker.pool.shutdown()
-        outcomes.append(Crash(str(error)))
-    return outcomes
-
-
-def _read(journal: Path) -> Iterator[Any]:
-    with contextlib.suppress(FileNotFoundError, EOFError, pickle.UnpicklingError):  # noqa: SIM117
-        with journal.open("rb") as file:
-            while True:
-                yield pickle.load(file)
-
-
-class _UnfitError(Exception):
-    """An item left its worker alive, but not to be trusted with another."""
-
-
-def _start(environment: Mapping[str, str]) -> None:
-    os.environ.update(environment)
-    os.environ.setdefault("OMP_NUM_THREADS", "1")  # there is a worker for each core already
-    os.dup2(2, 1)  # what a target prints must not mix with the command's own output
-    sys.stdout = sys.stderr  # line-buffered, since a worker ends by being killed
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-
-
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
-
-
-def _work(
-    prepare: Callable[[], object],
-    function: Callable[[Any], Any],
-    batch: Sequence[Any],
-    journal: Path,
-    seconds: float,
-) -> None:
-    # The alarm's default action ends the process even while it hangs inside C.
-    alarm = functools.partial(signal.setitimer, signal.ITIMER_REAL)
-    with journal.open("wb", buffering=0) as file:
-        try:
-            alarm(START_SECONDS)
-            prepare()
-            for item in batch:
-                alarm(seconds)
-                file.write(pickle.dumps(function(item)))
-        except ContextLostError as error:
-            raise _UnfitError(str(error)) from None
-        except BaseException:
-            raise _UnfitError(traceback.format_exc().rstrip()) from None
-        finally:
-            alarm(0)
+def _poll(workers: list[_Worker]) -> tuple[list[_Worker], float]:
+    """Wait briefly for messages. Return who has one, and the seconds that the wait counts for."""
+    by_descriptor = {worker.channel.fileno(): worker for worker in workers}
+    poller = select.poll()  # cheaper than a selector, and this runs for every item
+    for descriptor in by_descriptor:
+        poller.register(descriptor, select.POLLIN)
+    started = time.monotonic()
+    ready = [by_descriptor[descriptor] for descriptor, _ in poller.poll(1000 * _POLL_SECONDS)]
+    return ready, min(time.monotonic() - started, _LONGEST_POLL_SECONDS)

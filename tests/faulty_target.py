@@ -1,8 +1,12 @@
 """A user's target with planted faults. ReLU's is chosen by the size of its input."""
 
 import ctypes
+import functools
 import os
+import signal
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +14,7 @@ import numpy as np
 from conformance.targets import numpy as sound
 
 WRONG, RAISES, SEGFAULTS, EXITS, HANGS, DECLINES, ESCAPES, QUITS = range(101, 109)
+WAITS = 109
 CONTROL = "\x1b[2J\x07\r\udcff"
 
 ENVIRONMENT = {"kernel": "draft 7"}
@@ -17,8 +22,19 @@ TROUBLE = os.environ.get("TROUBLE")
 
 
 def hang():
+    """As badly as can be: with a daemon of its own, deaf to signals, and holding the GIL."""
+    subprocess.Popen(["sleep", "100"], start_new_session=True)
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     Path("hanging").touch()
-    ctypes.CDLL(None).pause()
+    ctypes.PyDLL(None).pause()
+
+
+@functools.cache  # the suite makes each call twice
+def wait_for_the_test():
+    Path("waiting").touch()
+    while Path("waiting").exists():
+        time.sleep(0.01)
+    print("the target goes on")
 
 
 if TROUBLE == "hangs at import":
@@ -41,6 +57,8 @@ def activation(x, mode, *, out, **keywords):
         os._exit(0)
     if fault == HANGS:
         hang()
+    if fault == WAITS:
+        wait_for_the_test()
     if fault == DECLINES:
         raise NotImplementedError(f"not yet{CONTROL}")
     if fault == ESCAPES:

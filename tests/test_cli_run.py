@@ -6,6 +6,7 @@ import faulty_target as faults
 import pytest
 from command_line import cli, relu, repeat_words, results, statuses
 
+from conformance.environment import describe_host
 from conformance.host import HOST_CASES
 
 HOST_CASE = next(iter(HOST_CASES))
@@ -47,6 +48,21 @@ def test_a_run_of_only_unsupported_cases_tests_nothing(tmp_path):
     assert "the target has no function softmax" in out
     assert "4 unsupported" in out
     assert out.splitlines()[-1].startswith("NOTHING TESTED on my_module. Declined 4 of 4 (100%)")
+
+
+def test_a_misnamed_function_shows_in_the_verdict(tmp_path):
+    (tmp_path / "typo.py").write_text(
+        "from conformance.targets.numpy import softmax, softmax_backward as softmax_grad"
+    )
+    cases = [f"softmax/log/{direction}/float32/2x3" for direction in ("forward", "backward")]
+    assert cli(tmp_path, 0, "run", "--target", "typo", *cases).splitlines()[-1] == (
+        "PARTLY TESTED: 1 passed on typo. "
+        "Declined 1 of 2 (50%): the target has no function softmax_backward."
+    )
+
+
+def test_the_version_is_the_one_that_results_record(tmp_path):
+    assert cli(tmp_path, 0, "--version") == f"cudnn-conformance {describe_host()['suite']}\n"
 
 
 def test_a_failure_shows_its_values_and_a_command_that_repeats_it(tmp_path):

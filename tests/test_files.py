@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from conformance.errors import UsageError
+from conformance.errors import SuiteError, UsageError
 from conformance.files import check_writable, write_atomically
 
 
@@ -25,7 +25,7 @@ def test_an_unwritable_path_is_refused_with_its_cause(tmp_path, name, cause):
     (tmp_path / "file").touch()
     with pytest.raises(UsageError, match=f"cannot write {tmp_path}.*{cause}"):
         check_writable(tmp_path / name)
-    with pytest.raises(UsageError, match=f"cannot write {tmp_path}.*{cause}"):
+    with pytest.raises(SuiteError, match=f"cannot write {tmp_path}.*{cause}"):
         write_atomically(tmp_path / name, "text")
 
 
@@ -36,7 +36,7 @@ def test_a_full_disk_keeps_the_old_file(tmp_path, monkeypatch):
     path = tmp_path / "x"
     path.write_text("old")
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(UsageError, match="No space left"):
+    with pytest.raises(SuiteError, match="No space left"):
         write_atomically(path, "new")
     assert [p.read_text() for p in tmp_path.iterdir()] == ["old"]
 

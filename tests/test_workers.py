@@ -2,15 +2,17 @@
 
 import os
 import signal
+import subprocess
 import time
 
 import psutil
 import pytest
-from command_line import relu
+from command_line import has_ended, relu, wait_until
 
-from conformance import bench, runner
+from conformance import bench, limits, runner
 from conformance.targets.base import ContextLostError
-from conformance.workers import Crash, Workers
+from conformance.workers import Crash, NotRun, Workers
+from cudnn_ctypes import DeviceError
 
 
 def obey(item):
@@ -23,9 +25,25 @@ def obey(item):
             raise ContextLostError("sticky CUDA error 700")
         case "raise":
             raise KeyboardInterrupt
+        case "driver":
+            raise DeviceError("cuMemcpy returned CUDA_ERROR_UNKNOWN")
+        case "memory":
+            raise MemoryError
+        case "bug":
+            raise KeyError("oops")
         case "unpicklable":
             return lambda: None
     return os.getpid()
+
+
+def with_a_daemon(item):
+    if item == "hang":
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        signal.pause()
+    if item == "daemon":  # its parent ends at once, and it has a session of its own
+        script = "sleep 100 >/dev/null & echo $!"
+        return int(subprocess.check_output(script, shell=True, start_new_session=True))
+    return obey(item)
 
 
 def slow_start():
@@ -45,7 +63,7 @@ def outcomes(workers, batches, seconds=60, function=obey):
         ("kill", "killed by SIGKILL"),
         ("sticky", "sticky CUDA error 700"),
         ("raise", "KeyboardInterrupt"),
-        ("unpicklable", "pickle"),
+        ("driver", "CUDA_ERROR_UNKNOWN"),
     ],
 )
 def test_a_mishap_costs_its_item_and_the_rest_runs_in_a_new_process(item, reason):
@@ -56,6 +74,43 @@ def test_a_mishap_costs_its_item_and_the_rest_runs_in_a_new_process(item, reason
     assert before != after
     assert not psutil.pid_exists(before)
     assert not psutil.pid_exists(after)
+
+
+@pytest.mark.parametrize(
+    ("item", "reason"),
+    [("memory", "out of memory"), ("bug", "KeyError in test_workers.py"), ("unpicklable", "local")],
+)
+def test_the_suites_own_failure_is_no_crash(item, reason):
+    with Workers(1, {}) as workers:
+        before, outcome, after = dict(outcomes(workers, [[1, item, 2]])).values()
+    assert isinstance(outcome, NotRun)
+    assert reason in outcome.reason
+    assert outcome.lacked_memory == (item == "memory")
+    assert before == after
+
+
+def test_nor_is_a_kill_for_lack_of_memory(monkeypatch):
+    monkeypatch.setattr(limits, "oom_kills", iter(range(9)).__next__)
+    with Workers(1, {}) as workers:
+        killed, exited = dict(outcomes(workers, [["kill", "exit"]])).values()
+    assert killed == NotRun("out of memory: the system killed the process", lacked_memory=True)
+    assert isinstance(exited, Crash)
+
+
+@pytest.mark.parametrize(("item", "reason"), [("hang", "timed out after 1 s"), ("kill", "SIGKILL")])
+def test_subprocesses_are_gone_with_their_worker(item, reason):
+    with Workers(1, {}) as workers:
+        daemon, crash = dict(outcomes(workers, [["daemon", item]], 1, with_a_daemon)).values()
+        assert reason in crash.reason
+        assert not psutil.pid_exists(daemon)
+
+
+def test_a_death_between_batches_costs_no_item():
+    with Workers(1, {}) as workers:
+        ((_, pid),) = outcomes(workers, [[1]])
+        (process := psutil.Process(pid)).kill()
+        wait_until(lambda: has_ended(process))
+        assert outcomes(workers, [[-2]], function=abs) == [(-2, 2)]
 
 
 def test_in_a_storm_of_crashes_each_item_is_reported_once():

@@ -15,6 +15,7 @@ from conformance.compare.show import section_lines
 from conformance.console import COLOURS
 from conformance.defects import DEFECTS
 from conformance.errors import UsageError
+from conformance.reports import counted
 from conformance.results import Run
 from conformance.text import printable
 
@@ -45,6 +46,7 @@ def command(
         comparison = fleet.compare(_read(paths), rules)
     else:
         (_, before), (_, after) = _read(paths)
+        _set_aside_what_did_not_run(before, after)
         comparison = pair.compare(before, after, rules)
     _print(comparison, rules)
     raise typer.Exit(comparison.code)
@@ -72,6 +74,15 @@ def _settle(run: Run) -> None:
         if result.defects and (lasting := _lasting(result.defects)) != result.defects:
             result.defects, result.error = lasting, None
             result.status = "known" if lasting else "pass"
+
+
+def _set_aside_what_did_not_run(before: Run, after: Run) -> None:
+    """A case for which the second run lacked memory is a doubt, and not a loss of support."""
+    if missed := {result.id for result in after.results if result.not_run}:
+        for run in before, after:
+            run.cases = [result for result in run.cases if result.id not in missed]
+            run.sweeps = [sweep for sweep in run.sweeps if sweep.result.id not in missed]
+        after.untested = f"{counted(len(missed), 'case')} could not run. {after.untested}".rstrip()
 
 
 @functools.cache

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from conformance import results_file
+from conformance.cli.saving import save
 from conformance.errors import UsageError
 from conformance.reports import machine
 from conformance.reports.outputs import Outputs
@@ -35,8 +36,6 @@ def command(
         code, verdict = shard.verdict()
         if shard.shard and code != Exit.CONFORMS:
             typer.echo(printable(f"{name}, {machine(shard) or 'host unknown'}: {verdict}"))
-    for path in outputs.write(run):
-        typer.echo(printable(f"Wrote {path}"))
-    code, verdict = run.verdict()
-    typer.echo(printable(verdict))
+    code = save(run, outputs)
+    typer.echo(printable(run.verdict()[1]))
     raise typer.Exit(code)

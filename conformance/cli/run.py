@@ -48,7 +48,7 @@ def command(
             run.shard, run.selection = part, selection_digest(selection)
             if opened.workers:
                 with console.progress(len(sizes)) as advance:
-                    runner.run_cases(opened, sizes, timeout, advance)
+                    runner.run_cases(opened, sizes, timeout, advance, are_named=bool(cases))
         return run, lambda: console.show(run)
 
     setup = bench.Setup(target, library, jobs=jobs, allow_cpu=allow_cpu, strict=strict)

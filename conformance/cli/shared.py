@@ -7,8 +7,9 @@ from typing import Annotated, NoReturn
 import typer
 
 from conformance import bench, catalog, console
+from conformance.cli.saving import save
 from conformance.reports.outputs import Outputs
-from conformance.results import Exit, Run
+from conformance.results import Exit, Run, gravest
 
 Cases = Annotated[
     list[str] | None,
@@ -56,12 +57,8 @@ def on_each_device(
     outputs.check(devices, shard)
     for ordinal in devices:
         run, show = work(setup._replace(device=ordinal))
-        try:
-            for path in outputs.write(run):
-                console.say(f"Wrote {path}")
-        finally:
-            show()
-        codes.add(run.verdict()[0])
+        codes.add(save(run, outputs))
+        show()
         if not run.complete:
             break
-    raise typer.Exit(Exit.FAILED if Exit.FAILED in codes else max(codes))
+    raise typer.Exit(gravest(codes))

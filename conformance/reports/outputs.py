@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from conformance import results_file
-from conformance.errors import UsageError
+from conformance.errors import SuiteError, UsageError, explain
 from conformance.files import check_writable, writing
 from conformance.reports import junit
 from conformance.results import Run
@@ -35,7 +35,7 @@ class Outputs:
             raise UsageError("--html needs the `html` extra: pip install jinja2 matplotlib")
         taken = set()
         for path, suffix, _ in self._wanted():
-            with writing(path):
+            with writing(path, UsageError):
                 if _is_folder(path):
                     path.mkdir(parents=True, exist_ok=True)
                     path /= f"run{suffix}"
@@ -46,21 +46,32 @@ class Outputs:
                 raise UsageError(f"{path} is named for two outputs")
             taken.add(real)
 
-    def write(self, run: Run) -> list[Path]:
-        """Write every file that was asked for, and return the paths."""
+    def write(self, run: Run) -> tuple[list[Path], list[str]]:
+        """Write every file that can be written. Return their paths, and what stopped the others."""
         origin = _origin(run)
         # Jobs on one host can share a GPU ordinal and a second, hence the random part.
         unique = f"{origin}-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(4).hex()}"
-        written = []
+        written, problems = [], []
         for path, suffix, save in self._wanted():
-            if path.is_dir():
-                path /= unique + suffix
-            elif self._one_of_several:
-                ending = "".join(path.suffixes[-2:]) if path.suffix == ".gz" else path.suffix
-                path = path.with_name(f"{path.name.removesuffix(ending)}-{origin}{ending}")
-            save(run, path)
-            written.append(path)
-        return written
+            try:
+                with writing(path, SuiteError):
+                    path = self._file(path, unique + suffix, origin)
+                    path.parent.mkdir(parents=True, exist_ok=True)  # it may have gone since `check`
+                save(run, path)
+                written.append(path)
+            except SuiteError as error:
+                problems.append(str(error))
+            except Exception as error:
+                problems.append(f"cannot write {path}: {explain(error)}")
+        return written, problems
+
+    def _file(self, path: Path, name_in_folder: str, origin: str) -> Path:
+        if _is_folder(path):
+            return path / name_in_folder
+        if not self._one_of_several:
+            return path
+        ending = "".join(path.suffixes[-2:]) if path.suffix == ".gz" else path.suffix
+        return path.with_name(f"{path.name.removesuffix(ending)}-{origin}{ending}")
 
     def _wanted(self) -> list[tuple[Path, str, Callable[[Run, Path], None]]]:
         formats = [

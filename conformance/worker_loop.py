@@ -1,0 +1,75 @@
+"""What a worker process does, and the messages between it and the command."""
+
+import os
+import sys
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+import cudnn_ctypes as cudnn
+from conformance.errors import explain
+from conformance.targets.base import ContextLostError
+
+
+class Surroundings(NamedTuple):
+    """The first message to a worker."""
+
+    variables: Mapping[str, str]
+    import_path: list[str]
+
+
+class Batch(NamedTuple):
+    """Each later message. The worker answers `Prepared`, and then with each item's outcome."""
+
+    prepare: Callable[[], object]
+    function: Callable[[Any], Any]
+    items: Sequence[Any]
+
+
+class Prepared:
+    """The time of a batch's first item begins."""
+
+
+class Crash(NamedTuple):
+    """The outcome of an item that took its worker down."""
+
+    reason: str
+
+
+class NotRun(NamedTuple):
+    """The outcome of an item that the machine or the suite let down. The target is not to blame."""
+
+    reason: str
+    lacked_memory: bool = False
+
+
+def obey(channel: Connection) -> None:
+    """Work on batches, until something leaves this process unfit for another item."""
+    surroundings: Surroundings = channel.recv()
+    os.environ.update(surroundings.variables)
+    sys.path[:] = surroundings.import_path
+    try:
+        while True:
+            _work_on(channel.recv(), channel)
+    except ContextLostError as error:
+        channel.send(Crash(str(error)))
+    except BaseException:
+        channel.send(Crash(traceback.format_exc().rstrip()))
+
+
+def _work_on(batch: Batch, channel: Connection) -> None:
+    try:
+        batch.prepare()
+    except MemoryError as error:
+        for _ in batch.items:
+            channel.send(NotRun(explain(error), lacked_memory=True))
+        return
+    channel.send(Prepared())
+    for item in batch.items:
+        try:
+            channel.send(batch.function(item))
+        except cudnn.Error:
+            raise
+        except Exception as error:  # a target's own exceptions are findings, and never get here
+            channel.send(NotRun(explain(error), isinstance(error, MemoryError)))
