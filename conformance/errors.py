@@ -3,6 +3,8 @@
 import traceback
 from pathlib import Path
 
+_LONGEST_TEXT = 300  # characters; NumPy has a page of advice in one exception
+
 
 class UsageError(Exception):
     """A wrong argument or an unusable file. The message names the cause, and the exit code is 2."""
@@ -14,7 +16,7 @@ class SuiteError(Exception):
 
 def explain(error: Exception) -> str:
     """Say in one line what stopped the suite."""
-    text = " ".join(str(error).split())
+    text = " ".join(str(error).split())[:_LONGEST_TEXT]
     if isinstance(error, SuiteError):
         return text
     if isinstance(error, MemoryError):

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import os
 import sys
 from collections.abc import Iterator
 from typing import Annotated
@@ -25,6 +26,8 @@ def main() -> None:
             startup.fork_server()
         else:
             startup.raise_on_interrupts()
+        # NumPy's BLAS, unused here, reserves memory for each core, and exits with 1 if it cannot.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         _app()(prog_name="cudnn-conformance")
     except UsageError as error:
         complain(str(error))
