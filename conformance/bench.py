@@ -6,11 +6,13 @@ import os
 import time
 import traceback
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import cudnn_ctypes as cudnn
 from conformance import limits, targets
+from conformance.diagnosis.examine import installation_problems
 from conformance.environment import describe_cudnn, describe_host
 from conformance.errors import UsageError, explain
 from conformance.results import OPENING, Result, Run
@@ -158,7 +160,7 @@ def opened(setup: Setup, batches: int) -> Iterator[Bench]:
     with Workers(count, _variables(setup)) as workers:
         state = _Opened(None)
         with _interruptible(run):
-            state = _open_on(workers, setup)
+            state = _open_if_sound(workers, setup)
         _record(run, setup, state)
         workers.prepare = functools.partial(worker_target, state.target or "")
         with _interruptible(run):
@@ -177,6 +179,22 @@ def _interruptible(run: Run) -> Iterator[None]:
     except Exception as error:
         run.complete = False
         run.untested = f"{run.untested} It had to stop: {explain(error)}.".lstrip()
+
+
+def _open_if_sound(workers: Workers, setup: Setup) -> _Opened:
+    """Open the target, and meanwhile look for what `report` would call broken."""
+    if setup.target not in targets.CUDNN_TARGETS:
+        return _open_on(workers, setup)
+    examiner = ThreadPoolExecutor(1)
+    examination = examiner.submit(installation_problems, setup.library, setup.device or 0)
+    examiner.shutdown(wait=False)
+    state = _open_on(workers, setup)
+    # A --library that names no file is no installation.
+    problems = [str(problem) for problem in examination.result() if problem.kind != "no-such-file"]
+    if problems and not state.is_broken:
+        text = "\n".join([*problems, "See `cudnn-conformance report`."])
+        return _Opened(None, state.facts, text, is_broken=True)
+    return state
 
 
 def _open_on(workers: Workers, setup: Setup) -> _Opened:

@@ -291,3 +291,19 @@ def log_gradient_with_the_plain_formula(call):
 def softmax_gradient_with_16_bit_products(call):
     y, dy = load(call.y), load(call.dy)
     return y * (dy - through(call.y.dtype, y * dy).sum(call.axis, keepdims=True))
+
+
+@planted("softmax/accurate/forward/float32/*")
+def short_rows_padded_with_the_lowest_float(call):
+    x = np.moveaxis(load(call.x), call.axis, 0)
+    padding = np.full_like(x[:1], np.finfo(x.dtype).min)
+    padded = np.concatenate([x, padding] if 64 < len(x) < 128 else [x])
+    y = call.result(x=padded, axis=0, out=padded.copy())[: len(x)]
+    return np.moveaxis(y, 0, call.axis)
+
+
+@planted(f"softmax/accurate/forward/{FLOATS}/*")
+def online_softmax_that_starts_on_a_masked_block(call):
+    block = np.moveaxis(load(call.x), call.axis, -1)[..., :256]
+    is_spoiled = (block == -np.inf).all(-1) & (block.shape[-1] == 256)
+    return np.where(np.expand_dims(is_spoiled, call.axis), np.nan, call.result())

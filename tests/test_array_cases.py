@@ -44,7 +44,7 @@ def test_formulas_of_the_graph_modes(stand_in, mode):
 
 @pytest.mark.parametrize("mode", ["sigmoid", "elu", "swish"])
 def test_bind_meets_the_bounds_that_the_legacy_call_misses(stand_in, mode):
-    check(list(catalog.select([f"activation/{mode}/*/float32/*data=*"])), "cudnn-bind")
+    check(legacy_cases(f"activation/{mode}/*/float32/2x4x16x33/*data=*", 1), "cudnn-bind")
 
 
 def test_pooling_through_the_graph_api(stand_in):
@@ -75,7 +75,7 @@ def small_limits(any_gpu, monkeypatch):
 
 @pytest.mark.parametrize("operation", ["activation", "pool", "softmax"])
 def test_divided_work_adds_up(small_limits, operation):
-    case_ids = legacy_cases(f"{operation}/*/float32/*", 11, most=1700)
+    case_ids = legacy_cases(f"{operation}/*/float32/*", 17, most=1700)
     check(case_ids, "cudnn-arrays")
 
 

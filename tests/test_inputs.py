@@ -147,7 +147,7 @@ def test_long_inputs_repeat_with_a_prime_period():
 def test_the_y_given_to_a_gradient_is_a_right_forward_result(operation):
     cases = [c for c in operation.cases() if c.backward and c.cost < 5000 and c.dtype != "float64"]
     for case in cases[::13]:
-        forward = ids.parse(case.but(dy=None).id.replace("backward", "forward"))
+        forward = case.forward()
         with np.errstate(all="ignore"):
             inputs = operation.inputs(case)
             x, box = case.draw("x", case.shape, case["data"]), next(operation.boxes(forward))

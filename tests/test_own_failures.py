@@ -81,6 +81,14 @@ def test_diff_takes_a_case_that_could_not_run_for_a_doubt(tmp_path):
         assert "1 case could not run" in output
 
 
+def test_a_fleet_does_not_disagree_on_a_case_that_could_not_run(tmp_path):
+    missed = result("unsupported", POOL, not_run=True)
+    for name, second in zip("abc", (result(id=POOL), missed, result(id=POOL)), strict=True):
+        results_file.save(run(result(), second), tmp_path / f"{name}.json")
+    code, output = invoke(diff.command, tmp_path)
+    assert (code, "1 case could not run everywhere" in output) == (3, True)
+
+
 def test_a_gpu_that_is_full_or_taken_is_no_broken_installation(monkeypatch):
     def load(status):
         raise DeviceError(f"cuDevicePrimaryCtxRetain returned CUDA_ERROR_{status}")

@@ -2,6 +2,7 @@
 
 import fnmatch
 import functools
+import math
 
 import numpy as np
 import planted_faults_math  # noqa: F401  (importing plants them)
@@ -17,7 +18,8 @@ SOUND = target_with(lambda call: call.run())
 @functools.cache
 def default_ids(operation):
     sizes = catalog.listed()
-    return [key for key, size in sizes.items() if key.startswith(operation) and size < 2**20]
+    small = [key for key, size in sizes.items() if key.startswith(operation) and size < 2**20]
+    return [key for key in small if "chained" not in key]  # a fault is planted for one direction
 
 
 def kinds(result):
@@ -48,6 +50,12 @@ def zeros(call):
     call.out[...] = 0
 
 
+def is_degenerate(case):
+    """Whether the case is there for a result that may well be all 0."""
+    far_left = case["data"] in ("minus_inf", "all_lowest", "shifted")
+    return far_left or math.prod(case.operation.group(case)) == 1
+
+
 def nothing(call):
     pass
 
@@ -62,10 +70,28 @@ def test_an_all_zero_or_untouched_output_fails_unless_it_is_right(operation):
         for case in sample
         if checks.run_case(case, target).status == "pass"
     ]
-    assert len(survivors) < 0.02 * len(sample)
+    assert sum(not is_degenerate(case) for case, _ in survivors) < 0.02 * len(sample)
     assert len({case for case, _ in survivors}) == len(survivors), "a case cannot fail"
     for case, target in survivors:
         arenas = checks.prepared(case), checks.prepared(case)
         for each, arena in zip((target, SOUND), arenas, strict=True):
             checks.attempt(each, case, arena)
-        assert np.array_equal(*(arena.arrays["out"] for arena in arenas)), case.id
+        judged = ~np.isnan(arenas[0].arrays["x"]) if case.backward and operation == "pool" else ...
+        assert np.array_equal(*(arena.arrays["out"][judged] for arena in arenas)), case.id
+
+
+def test_a_chained_gradient_gets_the_targets_own_y_which_must_be_right():
+    case_id, given = "activation/tanh/backward/float32/9/chained", []
+
+    def nudged(ulps):
+        def act(call):
+            call.run()
+            if hasattr(call, "dy"):
+                given.append(call.y.copy())
+            else:
+                call.out.view(np.int32)[...] += ulps
+
+        return target_with(act)
+
+    assert [catalog.run(case_id, nudged(n)).status for n in (0, 2, 99)] == ["pass", "pass", "fail"]
+    assert (given[-1].view(np.int32) - given[0].view(np.int32) == 2).all()

@@ -191,3 +191,15 @@ def test_an_empty_cuda_visible_devices_is_named():
     process = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert process.returncode == 3
     assert "CUDA_VISIBLE_DEVICES is ''" in process.stdout
+
+
+@pytest.mark.parametrize("damage", ["truncated", "two wheels", None])
+def test_a_run_fails_on_what_the_report_calls_broken(env, damage):
+    if damage == "truncated":
+        truncate(env.folder / "libcudnn_cnn.so.9")
+    elif damage:
+        (env.site / f"nvidia_cudnn_cu{25 - env.wheel.cuda}-9.99.0.1.dist-info").mkdir()
+    process = env.python("-m", "conformance", "run", "example/sigmoid", "--allow-cpu")
+    assert process.returncode == (1 if damage else 0), process.stdout + process.stderr
+    for problem in env.report()["problems"]:
+        assert problem["cause"] in process.stdout

@@ -65,8 +65,9 @@ def tally(counts: dict[str, int]) -> str:
 
 def outcome(result: Result) -> str:
     """Name a result's status, with its defects."""
-    defects = ", ".join(sorted(set(result.defects)))
-    return f"{result.status} ({defects})" if defects else result.status
+    if not result.defects:
+        return result.status
+    return f"{result.status} ({', '.join(sorted(set(result.defects)))})"
 
 
 def settings(runs: list[Run]) -> dict[str, list[str]]:

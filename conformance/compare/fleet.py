@@ -16,7 +16,7 @@ from conformance.compare import (
     settings,
     tally,
 )
-from conformance.compare.table import ABSENT, Codes, Mask, Table, camps, majority
+from conformance.compare.table import ABSENT, NOT_RUN, Codes, Mask, Table, camps, majority
 from conformance.environment import VARIABLE_PREFIX
 from conformance.grouping import group
 from conformance.reports import counted, machine
@@ -30,12 +30,13 @@ def compare(runs: Iterable[tuple[str, Run]], rules: Rules) -> Comparison:
     """Compare named runs as equals: any disagreement counts, whichever side is right."""
     table = Table(runs)
     outcomes, digests, labels = table.outcomes, table.digests, table.labels
-    everyone = np.ones(outcomes.shape, bool)
+    everyone = outcomes != labels.index(NOT_RUN)
     in_all = (outcomes != ABSENT).all(axis=0)
     compared = in_all | table.is_failure[outcomes].any(axis=0) | (not rules.common)
+    compared &= everyone.any(axis=0)
 
     usual, decided = majority(outcomes, everyone & compared)
-    dissent, tied = decided & (outcomes != usual), compared & ~decided
+    dissent, tied = everyone & decided & (outcomes != usual), compared & ~decided
     failing = np.flatnonzero(decided & table.is_failure[usual])
     # Only the runs that agree on a case's outcome vote on its bits.
     votes = decided & ~dissent & (digests != ABSENT)
@@ -72,6 +73,8 @@ def compare(runs: Iterable[tuple[str, Run]], rules: Rules) -> Comparison:
     }
     tested = int((in_all & (np.array(labels)[usual] != "unsupported")).sum())
     doubts, remarks = writer.left_out()
+    if missed := int((~everyone).any(axis=0).sum()):
+        doubts.append(f"{counted(missed, 'case')} could not run everywhere.")
     if not tested:
         doubts.append("No case was tested in all runs.")
     elif rules.fail_on_bits and not digests.any(axis=1).all():

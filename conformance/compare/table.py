@@ -14,6 +14,7 @@ from conformance.results import Run
 Codes = NDArray[np.integer]
 Mask = NDArray[np.bool_]
 ABSENT = 0  # the code of a missing case, and of a missing digest
+NOT_RUN = "not run"  # for lack of memory, which says nothing about the case
 
 
 class Table:
@@ -23,7 +24,7 @@ class Table:
         self.names: list[str] = []
         self.runs: list[Run] = []  # without their results
         self._columns: dict[str, int] = {}
-        self._codes = {"missing": ABSENT}
+        self._codes = {"missing": ABSENT, NOT_RUN: 1}
         self._failures: set[int] = set()
         rows = [self._reduce(name, run) for name, run in runs]
 
@@ -40,7 +41,7 @@ class Table:
         self.names.append(name)
         self.runs.append(replace(run, cases=[], sweeps=[]))
         results = run.results
-        labels = [outcome(result) if result.defects else result.status for result in results]
+        labels = [NOT_RUN if result.not_run else outcome(result) for result in results]
         bits = [hash(result.digest) if result.digest else ABSENT for result in results]
         for index, sweep in enumerate(run.sweeps, len(run.cases)):
             bits[index] = hash((sweep.result.digest, *(binade.digest for binade in sweep.binades)))

@@ -48,7 +48,7 @@ TABLE = [
     Defect(
         "pool-column-misread",
         Severity.WRONG_VALUE,
-        "On such a plane, outputs that are written can take one column of their window from elsewhere.",
+        "On such a plane, a written output can take its window's last column from elsewhere.",
         "pool/average_include_padding/forward/float32/1x1x12000000/window=249/stride=1/data=positive",
         RAW,
         lambda case: case.operation.name == "pool" and causes.may_misread(case),
@@ -128,7 +128,7 @@ TABLE = [
     Defect(
         "fast-softmax-range",
         Severity.WRONG_VALUE,
-        "Fast softmax keeps those exponentials in 16 bits: in float16 they end at x = 11 and x = -17.",
+        "In float16, fast softmax is infinite above x = 11 and 0 below -17, whatever the row.",
         "softmax/fast/forward/float16/2x3x1x7/data=tails",
         RAW,
         when("fast", FORWARD, causes.is_16_bit),
@@ -173,7 +173,7 @@ TABLE = [
     Defect(
         "max-gradient-lost",
         Severity.WRONG_VALUE,
-        "In NHWC, or given cuDNN's own y, a window of -inf or the lowest float passes on no gradient.",
+        "In NHWC, or given cuDNN's own y, a window of -inf or the lowest float gets no gradient.",
         f"pool/max/backward/float32/2x8x9x11/window=3x3/stride=2x2/padding=1x1/{NHWC}/data=lowest",
         BOTH,
         when(MAXIMA, BACKWARD, lambda case: case["chained"] or causes.is_nhwc(case)),

@@ -7,7 +7,6 @@ import select
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import Any, Self
@@ -35,7 +34,7 @@ class Child:
         self.facts: Facts = {}
         self._deadline = time.monotonic() + TIMEOUT
         self._unread = b""
-        self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed by __exit__
+        self._output = os.fdopen(os.memfd_create("probe"), "w+b")  # it needs no disk
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START, _ROOT, *arguments],
             stdin=subprocess.DEVNULL,
