@@ -75,11 +75,11 @@ def test_links(page):
 
 def test_the_defects_page_lists_the_table():
     rows = re.findall(
-        r"^\| `([\w-]+)` \| (.*) \| `(.*)` \|$",
+        r"^\| `([\w-]+)` \| (.*) \| (.*) \| `(.*)` \|$",
         PAGES[0].with_name("docs").joinpath("defects.md").read_text(),
         re.MULTILINE,
     )
-    assert sorted(rows) == sorted((d.name, d.summary, d.case) for d in DEFECTS.values())
+    assert sorted(rows) == sorted((d.name, d.severity, d.summary, d.case) for d in DEFECTS.values())
     assert f"[{len(DEFECTS)} defects]" in PAGES[0].read_text()
 
 
