@@ -14,11 +14,11 @@ IMAGES, DTYPES = (29, 72, 151, 157), (torch.float16, torch.bfloat16, torch.float
 AVERAGE = "average_include_padding"
 
 
-def forward(function, *options, shape=IMAGES, layout="NCHW", in_place=False, **keywords):
+def forward(function, *options, shape=IMAGES, layout="NCHW", in_place=False, beta=0, **keywords):
     def make(dtype):
         x = random(shape, dtype, layout)
         out = x if in_place else function(x, *options, **keywords)
-        return functools.partial(function, x, *options, out=out, **keywords)
+        return functools.partial(function, x, *options, out=out, beta=beta, **keywords)
 
     return make
 
@@ -35,6 +35,7 @@ def backward(function, gradient, *options, layout="NCHW", **keywords):
 
 def calls():
     yield "ELU", forward(cudnn.activation, "elu")
+    yield "ELU, in place", forward(cudnn.activation, "elu", in_place=True)
     yield "swish", forward(cudnn.activation, "swish")
     yield "swish backward", backward(cudnn.activation, cudnn.activation_backward, "swish")
     for layout in "NCHW", "NHWC":
@@ -46,6 +47,7 @@ def calls():
                 f"{title} backward",
                 backward(cudnn.pool, cudnn.pool_backward, mode, window, **options),
             )
+    yield "max pool 3x3/2 NCHW, beta=1", forward(cudnn.pool, "max", 3, stride=2, beta=1)
     for algorithm in "accurate", "log":
         name = "softmax" if algorithm == "accurate" else "log softmax"
         softmax = functools.partial(forward, cudnn.softmax, algorithm=algorithm)

@@ -6,12 +6,12 @@ import os
 import time
 import traceback
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import cudnn_ctypes as cudnn
-from conformance import limits, targets
+from conformance import limits, startup, targets
 from conformance.diagnosis.examine import installation_problems
 from conformance.environment import describe_cudnn, describe_host
 from conformance.errors import UsageError, explain
@@ -189,6 +189,9 @@ def _open_if_sound(workers: Workers, setup: Setup) -> _Opened:
     examination = examiner.submit(installation_problems, setup.library, setup.device or 0)
     examiner.shutdown(wait=False)
     state = _open_on(workers, setup)
+    while not wait([examination], 0.1).done:
+        if startup.stop_requests:
+            raise KeyboardInterrupt
     # A --library that names no file is no installation.
     problems = [str(problem) for problem in examination.result() if problem.kind != "no-such-file"]
     if problems and not state.is_broken:

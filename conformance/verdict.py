@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from conformance.defects import DEFECTS
 from conformance.defects.signature import Severity
-from conformance.grouping import group
+from conformance.grouping import group, split
 from conformance.reports import counted
 from conformance.results import Exit, Result, Run
 
@@ -77,7 +77,7 @@ def verdict_of(run: Run) -> Verdict:
     elif not_run:
         headline = f"INCOMPLETE: {passes}"
     else:
-        reservation = _reservation(defects, passed, tested, len(declined))
+        reservation = _reservation(defects, passed, results)
         code, headline = Exit.CONFORMS, f"{reservation or 'CONFORMS'}: {passes}"
         has_reservations = bool(reservation)
 
@@ -91,11 +91,19 @@ def verdict_of(run: Run) -> Verdict:
     return Verdict(code, headline, remarks + [run.untested] * bool(run.untested), has_reservations)
 
 
-def _reservation(defects: Iterable[str], passed: int, tested: int, declined: int) -> str | None:
+def _reservation(defects: Iterable[str], passed: int, results: list[Result]) -> str | None:
     """What a run with no failure says in place of CONFORMS, if it has not earned that word."""
     if not passed or any(severity(name) != Severity.ACCURACY for name in defects):
         return "NOTHING NEW"
-    return "PARTLY TESTED" if declined >= tested else None
+    tested = [result for result in results if result.status != "unsupported"]
+    lacks_a_function = _functions(tested) != _functions(results)
+    return "PARTLY TESTED" if lacks_a_function or 2 * len(tested) <= len(results) else None
+
+
+def _functions(results: list[Result]) -> set[tuple[str, ...]]:
+    """Each operation and direction that the results are for."""
+    families = {split(result.id).family for result in results}
+    return {tuple(family.split("/")[::2]) for family in families if family.count("/") == 2}
 
 
 def _count_defects(defects: dict[str, list[Result]]) -> str:

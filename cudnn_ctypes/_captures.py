@@ -19,8 +19,13 @@ class _Held(NamedTuple):
 
 
 _held: dict[int, _Held] = {}  # by the capture's id
-# The streams on which a capture has been seen, each under an object that it is sure to outlive.
-seen: "weakref.WeakKeyDictionary[object, int]" = weakref.WeakKeyDictionary()
+_seen: dict[int, tuple[object, int]] = {}  # not a weak dictionary, which threads cannot share
+
+
+def note(stream: int, user: object) -> None:
+    """Remember that a stream was being captured, for as long as `user` keeps it valid."""
+    key = id(user)
+    _seen[key] = weakref.ref(user, lambda _: _seen.pop(key, None)), stream
 
 
 def hold(stream: int, item: object) -> None:
@@ -54,7 +59,7 @@ def involves(stream: int) -> bool:
 
 def in_progress(ordinal: int) -> bool:
     """Whether waiting for the active device would end a capture, as far as can be told."""
-    streams = {0, *list(seen.values())}
+    streams = {0, *(stream for _, stream in list(_seen.values()))}
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         streams.add(torch.cuda.current_stream(ordinal).cuda_stream)
     if cupy := sys.modules.get("cupy"):

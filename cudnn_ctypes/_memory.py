@@ -127,7 +127,7 @@ class Memory:
             return
         with device.active(), _cuda.outside_capture():
             if is_capturing := _cuda.is_capturing(stream):
-                _captures.seen[self] = stream
+                _captures.note(stream, self)
             elif stream == _cuda.PER_THREAD_STREAM:
                 self.stream = 0  # to another thread, that handle means another stream
             _free_unused()

@@ -20,7 +20,11 @@ STEP = 23  # every 23rd kind of case, on each of the four targets
 FLOAT16 = np.dtype("float16")
 # What the targets decline on any GPU.
 USUAL = ("cuDNN takes only", "cuDNN's activation gradient", "the graph API has no float64")
-USUAL += ("the graph API has no softmax", "the graph API has one kind", "unguarded is for")
+USUAL += (
+    "the graph API has no softmax",
+    "the graph API has one kind",
+    "the graph API's pooling gr",
+)
 COMPILE = compiler.compiled
 
 

@@ -5,6 +5,7 @@ from installations import installed_wheel
 
 from conformance.diagnosis import children, examine, inventory
 from conformance.diagnosis.examine import conclude
+from conformance.errors import SuiteError
 
 NOT_INITIALIZED = {"error": "cudnnCreate returned CUDNN_STATUS_NOT_INITIALIZED"}
 EXECUTION_FAILED = {"error": "cudnnActivationForward returned CUDNN_STATUS_EXECUTION_FAILED"}
@@ -123,6 +124,16 @@ def test_a_child_that_hangs_is_given_up(monkeypatch):
     monkeypatch.setattr(children, "_START", "import time; time.sleep(100)")
     with children.Child() as child:
         assert child.wait_for()["death"] == "hung for 0.2 s while starting"
+
+
+@pytest.mark.parametrize(
+    ("code", "error"),
+    [("import os; os.kill(os.getpid(), 9)", SuiteError), ("raise MemoryError", MemoryError)],
+)
+def test_a_child_that_is_stopped_from_outside_condemns_nothing(monkeypatch, code, error):
+    monkeypatch.setattr(children, "_START", code)
+    with children.Child() as child, pytest.raises(error):
+        child.wait_for()
 
 
 def test_files_of_another_version_than_pip_lists():

@@ -82,3 +82,11 @@ def test_the_console_lists_the_gravest_defects_first(capsys):
 def test_report_does_without_numpy():
     code = "import sys, conformance.cli.report; assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
+
+
+def test_a_function_that_was_never_tested_is_no_conformance():
+    forward = [result(id=f"softmax/log/forward/float32/{n}x3") for n in range(1, 9)]
+    misnamed = result("unsupported", "softmax/log/backward/float32/2x3")
+    declined = result("unsupported", "softmax/fast/forward/float32/2x3")
+    assert run(*forward, misnamed).verdict()[1].startswith("PARTLY TESTED: 8 passed")
+    assert run(*forward, declined).verdict()[1].startswith("CONFORMS: 8 passed")

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 from typing import Any, Self
 
+from conformance.errors import SuiteError
 from cudnn_ctypes._install.search import OVERRIDE
 
 Facts = dict[str, Any]
@@ -18,6 +19,8 @@ Facts = dict[str, Any]
 TIMEOUT = 60.0  # seconds; without persistence mode, starting the driver can take a good part
 _EXIT_TIMEOUT = 5.0
 _OUTPUT_LINES = 5
+# By a user, a scheduler or a system that is out of memory, so they say nothing about cuDNN.
+_SENT_FROM_OUTSIDE = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL)
 _ROOT = Path(__file__).parents[2]
 # This copy of the package must be found even where it is not installed.
 _START = (
@@ -61,6 +64,8 @@ class Child:
                     self.facts |= json.loads(line)
             else:
                 code = self._reap()
+                if -(code or 0) in _SENT_FROM_OUTSIDE:
+                    raise SuiteError(f"a test process got {signal.Signals(-(code or 0)).name}")
                 names = {-number: f"was killed by {number.name}" for number in signal.Signals}
                 self._record_death(names.get(code or 0, f"exited with code {code}"))
         return self.facts
@@ -74,6 +79,10 @@ class Child:
     def _record_death(self, how: str) -> None:
         self._output.seek(0)
         lines = self._output.read().decode(errors="replace").strip().splitlines()
+        if lines and lines[-1].startswith("MemoryError"):
+            raise MemoryError("a test process ran out of it")
+        if lines and lines[-1].startswith("KeyboardInterrupt"):
+            raise KeyboardInterrupt
         last_words = " | ".join(line.strip()[:300] for line in lines[-_OUTPUT_LINES:])
         self.facts["death"] = f"{how} while {self.facts.get('step', 'starting')}" + (
             f", after printing: {last_words}" if last_words else ""

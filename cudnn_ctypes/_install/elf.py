@@ -1,5 +1,6 @@
 """Reading a shared library without loading it: dlopen dies of SIGBUS on a truncated file."""
 
+import errno
 import functools
 import mmap
 import os
@@ -118,6 +119,8 @@ def _read(path: Path, reader: Callable[[_Image], T]) -> T:
         status = path.stat()
         found: T = _read_once(path, reader, status.st_size, status.st_mtime_ns)
     except OSError as error:
+        if error.errno == errno.ENOMEM:
+            raise MemoryError(f"no room to map {path}") from error
         raise DamagedError(f"cannot be read ({error.strerror})") from error
     except (struct.error, IndexError, ValueError, OverflowError) as error:
         raise DamagedError("is corrupt") from error

@@ -75,13 +75,21 @@ __device__ void maximum_gradient(const Call& call, const Settings& settings) {
         });
         return first;
     };
-    // Windows that share a winner each store its whole sum, so the order does not matter.
+    auto wins = [&](const Place& input, const Place& output) {
+        auto is_input = [&](const Place& place) { return &call.out[place] == &call.out[input]; };
+        bool may_win = Real(x[input]) == Real(y[output]) || is_input(window(settings, x, output).start);
+        return is_lowest(y[output]) && may_win && is_input(winner(output));
+    };
+    // A window stores its winner's whole sum, unless a neighbour before it will.
     scan(call, is_lowest, [&](const Place& output) {
         Place input = winner(output);
+        for (int axis = 2; axis < RANK; axis++) {
+            Place before = output;
+            if (before.at[axis]-- && wins(input, before)) return;
+        }
         double sum = 0;
         holders(settings, y, input).any([&](const Place& other) {
-            if (is_lowest(y[other]) && &call.out[winner(other)] == &call.out[input])
-                sum += Real(dy[other]);
+            if (wins(input, other)) sum += Real(dy[other]);
             return false;
         });
         call.store(input, sum);
