@@ -4,20 +4,22 @@ import gzip
 import json
 import math
 import os
+import re
 import zlib
 from collections import Counter
 from pathlib import Path
 from typing import Any, NoReturn
 
 from conformance.errors import UsageError
-from conformance.files import write_atomically
-from conformance.results import STATUSES, Binade, Result, Run, Sweep
+from conformance.results import KINDS, STATUSES, Binade, Result, Run, Sweep
+from conformance.system.files import write_atomically
 
 FORMAT = 1
 MAX_BYTES = 2**27  # unpacked; a full run takes about 2 MiB
 BASELINE = Path(__file__).with_name("baseline.json.gz")
 
-_KINDS = {dict: "an object", list: "a list", str: "text", bool: "true or false"}
+_KIND_IN_MESSAGE = re.compile(f"^({'|'.join(KINDS)}): ", re.MULTILINE)
+_TYPES = {dict: "an object", list: "a list", str: "text", bool: "true or false"}
 
 
 def save(run: Run, path: Path) -> None:
@@ -83,6 +85,7 @@ def _write_result(result: Result) -> dict[str, Any]:
         "error": None if result.error is None else _write_number(result.error),
         "digest": result.digest,
         "defects": result.defects or None,
+        "kinds": result.kinds or None,
         "message": result.message or None,
         "not_run": result.not_run or None,
     }
@@ -115,7 +118,7 @@ def _refuse_constant(token: str) -> NoReturn:
 
 def _typed(value: Any, kind: type, name: str) -> Any:
     if type(value) is not kind:
-        raise ValueError(f"{name} must be {_KINDS[kind]}, not {value!r:.40}")
+        raise ValueError(f"{name} must be {_TYPES[kind]}, not {value!r:.40}")
     return value
 
 
@@ -169,6 +172,10 @@ def _read_result(entry: Any) -> Result:
             )
         if (message := entry.get("message")) is not None:
             result.message = _typed(message, str, "message")
+        if (kinds := entry.get("kinds")) is not None:
+            result.kinds = tuple(_typed(k, str, "a kind") for k in _typed(kinds, list, "kinds"))
+        elif status in ("fail", "crash"):  # the first release wrote them only into the message
+            result.kinds = tuple(dict.fromkeys(_KIND_IN_MESSAGE.findall(result.message)))
         if (not_run := entry.get("not_run")) is not None:
             result.not_run = _typed(not_run, bool, "not_run")
     except ValueError as problem:

@@ -9,7 +9,8 @@ import functools
 from types import ModuleType
 from unittest import SkipTest
 
-from conformance import catalog, targets
+from conformance import targets
+from conformance.cases import catalog
 from conformance.results import Result
 from conformance.targets.base import ContextLostError, Target
 from conformance.text import printable

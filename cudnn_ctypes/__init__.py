@@ -19,22 +19,34 @@ from cudnn_ctypes._errors import (
 )
 
 if TYPE_CHECKING:
-    from cudnn_ctypes._activation import activation, activation_backward
-    from cudnn_ctypes._bind import bind
-    from cudnn_ctypes._descriptors import ActivationDescriptor, PoolingDescriptor, TensorDescriptor
-    from cudnn_ctypes._device_array import DeviceArray, to_device
-    from cudnn_ctypes._handle import Handle
-    from cudnn_ctypes._pooling import pool, pool_backward
-    from cudnn_ctypes._softmax import softmax, softmax_backward
+    from cudnn_ctypes._device.array import DeviceArray, to_device
+    from cudnn_ctypes._execution.bind import bind
+    from cudnn_ctypes._legacy.descriptors import TensorDescriptor
+    from cudnn_ctypes._operations.activation.functions import activation, activation_backward
+    from cudnn_ctypes._operations.activation.objects import ActivationDescriptor
+    from cudnn_ctypes._operations.handle import Handle
+    from cudnn_ctypes._operations.pooling.functions import pool, pool_backward
+    from cudnn_ctypes._operations.pooling.objects import PoolingDescriptor
+    from cudnn_ctypes._operations.softmax.functions import softmax, softmax_backward
 else:
     # These bring in NumPy, which the loader and `report` should not wait for.
-    _MODULES = ("_descriptors", "_device_array", "_handle", "_activation", "_pooling", "_softmax")
+    _LAZY = {
+        "_device.array": ["DeviceArray", "to_device"],
+        "_execution.bind": ["bind"],
+        "_legacy.descriptors": ["TensorDescriptor"],
+        "_operations.activation.functions": ["activation", "activation_backward"],
+        "_operations.activation.objects": ["ActivationDescriptor"],
+        "_operations.handle": ["Handle"],
+        "_operations.pooling.functions": ["pool", "pool_backward"],
+        "_operations.pooling.objects": ["PoolingDescriptor"],
+        "_operations.softmax.functions": ["softmax", "softmax_backward"],
+    }
 
     def __getattr__(name):
-        for module in (*_MODULES, "_bind") if name in __all__ else ():
-            if value := getattr(importlib.import_module(f"{__name__}.{module}"), name, None):
-                globals()[name] = value
-                return value
+        for module, names in _LAZY.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+                return globals()[name]
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__():

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 import ml_dtypes
 import numpy as np
 
-from cudnn_ctypes._enums import cudnnDataType_t, cudnnNanPropagation_t
+from cudnn_ctypes import raw
 from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError
 
 T = TypeVar("T")
@@ -19,16 +19,16 @@ Ints: TypeAlias = tuple[int, ...]
 
 INT_MAX = 2**31 - 1
 
-DATA_TYPES: dict[DType, cudnnDataType_t] = {
-    np.dtype(np.float16): cudnnDataType_t.CUDNN_DATA_HALF,
-    np.dtype(ml_dtypes.bfloat16): cudnnDataType_t.CUDNN_DATA_BFLOAT16,
-    np.dtype(np.float32): cudnnDataType_t.CUDNN_DATA_FLOAT,
-    np.dtype(np.float64): cudnnDataType_t.CUDNN_DATA_DOUBLE,
-    np.dtype(np.int8): cudnnDataType_t.CUDNN_DATA_INT8,
+DATA_TYPES: dict[DType, int] = {
+    np.dtype(np.float16): raw.CUDNN_DATA_HALF,
+    np.dtype(ml_dtypes.bfloat16): raw.CUDNN_DATA_BFLOAT16,
+    np.dtype(np.float32): raw.CUDNN_DATA_FLOAT,
+    np.dtype(np.float64): raw.CUDNN_DATA_DOUBLE,
+    np.dtype(np.int8): raw.CUDNN_DATA_INT8,
 }
 NAN_OPTIONS = {
-    "propagate": cudnnNanPropagation_t.CUDNN_PROPAGATE_NAN,
-    "ignore": cudnnNanPropagation_t.CUDNN_NOT_PROPAGATE_NAN,
+    "propagate": raw.CUDNN_PROPAGATE_NAN,
+    "ignore": raw.CUDNN_NOT_PROPAGATE_NAN,
 }
 
 
@@ -86,10 +86,10 @@ def real(name: str, value: Any, dtype: DType | None = None) -> float:
     if isinstance(value, int) and abs(value) >= 2**1023:
         raise ArgumentError(f"{name} does not fit a C double")
     number = float(value)
-    held = number if dtype is None else scalar_type(dtype)(number).value
+    received = number if dtype is None else scalar_type(dtype)(number).value
     if math.isnan(number):
         raise ArgumentError(f"{name} must not be NaN")
-    if (math.isinf(held) or not held) and held != number:
+    if (math.isinf(received) or not received) and received != number:
         raise ArgumentError(f"{name} {number} does not fit the C float that goes with {dtype} data")
     return number
 

@@ -8,15 +8,13 @@ Nothing here protects the caller from cuDNN's defects.
 import ctypes
 import functools
 from collections.abc import Callable
+from enum import IntEnum
 from typing import Any
 
-from cudnn_ctypes import _enums, _library
+from cudnn_ctypes._bindings.enums import ENUMS
+from cudnn_ctypes._bindings.prototypes import CHECKED, PLAIN
 from cudnn_ctypes._errors import LibraryError, StatusError
-from cudnn_ctypes._prototypes import CHECKED, PLAIN
-
-_TYPES = {name: enum for name, enum in vars(_enums).items() if name.startswith("cudnn")}
-_MEMBERS = {name: member for enum in _TYPES.values() for name, member in enum.__members__.items()}
-_CONSTANTS = _TYPES | _MEMBERS
+from cudnn_ctypes._install import loader
 
 
 def check(function: str, status: int) -> None:
@@ -35,7 +33,7 @@ def undeclared(name: str) -> Any:
 
 
 def _find(name: str) -> Any:
-    library = _library.load()
+    library = loader.load()
     try:
         return library.cdll[name]
     except AttributeError:
@@ -53,13 +51,26 @@ def _declared(name: str) -> Callable[..., Any]:
     return function  # type: ignore[no-any-return]
 
 
+@functools.cache
+def _enum_names() -> dict[str, str]:
+    """Each enum's name, under itself and under each of its members."""
+    return {key: name for name, members in ENUMS.items() for key in (name, *members)}
+
+
+def _build_enum(name: str) -> None:
+    """Add an enum and its members to this module. All of them at once would take 14 ms."""
+    enum: Any = IntEnum(name, ENUMS[name], module=__name__)  # type: ignore[misc]
+    globals().update(globals().setdefault(name, enum).__members__)  # a thread may have been first
+
+
 def __getattr__(name: str) -> Any:
-    if name in _CONSTANTS:
-        return _CONSTANTS[name]
     if name in CHECKED or name in PLAIN:
         return _declared(name)
+    if name.startswith(("CUDNN_", "cudnn")) and name in _enum_names():
+        _build_enum(_enum_names()[name])
+        return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return ["check", "undeclared", *_CONSTANTS, *CHECKED, *PLAIN]
+    return ["check", "undeclared", *_enum_names(), *CHECKED, *PLAIN]

@@ -20,7 +20,7 @@ settings.load_profile("seeded")
 @functools.cache
 def why_no_gpu():
     # In a child, so that tests which fork start from a process with no CUDA in it.
-    code = "from cudnn_ctypes import _cuda; _cuda.device_infos()"
+    code = "from cudnn_ctypes._device import cuda; cuda.device_infos()"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     return done.stderr.strip().rpartition("Error: ")[2] if done.returncode else ""
 

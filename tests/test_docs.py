@@ -11,7 +11,7 @@ import pytest
 from made_up_runs import run, sweep
 
 from conformance import results_file
-from conformance.defects import DEFECTS
+from conformance.operations import DEFECTS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -9,9 +9,10 @@ from typing import Annotated
 
 import typer
 
-from conformance import startup, streams
 from conformance.errors import SuiteError, UsageError, explain
 from conformance.results import Exit
+from conformance.running import startup
+from conformance.system import streams
 from conformance.text import printable
 
 COMMANDS = ("run", "list", "sweep", "hunt", "diff", "merge", "report")
@@ -67,7 +68,7 @@ def _past_typer() -> Iterator[None]:
 
 def _show_version(is_wanted: bool) -> None:
     if is_wanted:
-        from conformance.environment import describe_host
+        from conformance.system.environment import describe_host
 
         typer.echo(f"cudnn-conformance {describe_host()['suite']}")
         raise typer.Exit

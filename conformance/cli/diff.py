@@ -12,10 +12,10 @@ from rich.progress import track
 from conformance import results_file
 from conformance.compare import Comparison, Rules, fleet, pair
 from conformance.compare.show import section_lines
-from conformance.console import COLOURS
-from conformance.defects import DEFECTS
 from conformance.errors import UsageError
+from conformance.operations import DEFECTS
 from conformance.reports import counted
+from conformance.reports.console import COLOURS
 from conformance.results import Run
 from conformance.text import printable
 

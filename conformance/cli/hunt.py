@@ -5,19 +5,21 @@ from typing import Annotated
 
 import typer
 
-from conformance import bench, console, hunt, ids
+from conformance.cases import ids
 from conformance.cli import shared
 from conformance.errors import UsageError
 from conformance.operations import OPERATIONS
+from conformance.reports import console
 from conformance.reports.outputs import Outputs
 from conformance.results import Result, Run
+from conformance.running import hunt, session
 
 
 def command(
     operations: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[OPERATION]...", help="activation, pool or softmax.", show_default=False
+            metavar="[OPERATION]...", help=f"{', '.join(OPERATIONS)}.", show_default=False
         ),
     ] = None,
     seconds: Annotated[
@@ -41,13 +43,13 @@ def command(
     if unknown := set(names) - set(OPERATIONS):
         raise UsageError(f"the operations are {', '.join(OPERATIONS)}, not {min(unknown)!r}")
 
-    def work(setup: bench.Setup) -> tuple[Run, Callable[[], None]]:
+    def work(setup: session.Setup) -> tuple[Run, Callable[[], None]]:
         shrunk: list[Result] | None = None
-        with bench.opened(setup, bench.MOST_WORKERS) as opened:
+        with session.opened(setup, session.MOST_WORKERS) as opened:
             if opened.workers:
                 with console.progress(None):
                     shrunk = hunt.hunt(opened, seed, seconds, names, max_elements, console.say)
         return opened.run, lambda: console.show(opened.run, shrunk)
 
-    setup = bench.Setup(target, library, jobs=jobs, strict=strict)
+    setup = session.Setup(target, library, jobs=jobs, strict=strict)
     shared.on_each_device(setup, device, Outputs(json, junit, html), work)

@@ -11,7 +11,7 @@ from conformance.errors import UsageError
 from conformance.reports import machine
 from conformance.reports.outputs import Outputs
 from conformance.results import Exit
-from conformance.shards import merge
+from conformance.results.shards import merge
 from conformance.text import printable
 
 

@@ -9,9 +9,9 @@ import typer
 
 from conformance.diagnosis.display import as_text
 from conformance.diagnosis.examine import examine
-from conformance.files import check_writable, write_atomically
+from conformance.system.files import check_writable, write_atomically
 from conformance.text import printable
-from cudnn_ctypes._library import OVERRIDE
+from cudnn_ctypes._internal.machine import search
 
 
 def command(
@@ -29,7 +29,7 @@ def command(
     if json_file and not only_json:
         check_writable(json_file)
     if library:
-        os.environ[OVERRIDE] = str(library)
+        os.environ[search.OVERRIDE] = str(library)
     report = examine()
     data = json.dumps(report, indent=2)
     typer.echo(data if only_json else printable(as_text(report)))

@@ -6,11 +6,12 @@ from typing import Annotated
 
 import typer
 
-from conformance import bench, console, runner
 from conformance.cli import shared
 from conformance.errors import UsageError
+from conformance.reports import console
 from conformance.reports.outputs import Outputs
 from conformance.results import Run, selection_digest
+from conformance.running import runner, session
 
 
 def command(
@@ -42,8 +43,8 @@ def command(
     selection = shared.selected(cases, large)
     sizes = runner.shard(selection, *part) if part else selection
 
-    def work(setup: bench.Setup) -> tuple[Run, Callable[[], None]]:
-        with bench.opened(setup, len(runner.batches(sizes))) as opened:
+    def work(setup: session.Setup) -> tuple[Run, Callable[[], None]]:
+        with session.opened(setup, len(runner.batches(sizes))) as opened:
             run = opened.run
             run.shard, run.selection = part, selection_digest(selection)
             if opened.workers:
@@ -51,7 +52,7 @@ def command(
                     runner.run_cases(opened, sizes, timeout, advance, are_named=bool(cases))
         return run, lambda: console.show(run)
 
-    setup = bench.Setup(target, library, jobs=jobs, allow_cpu=allow_cpu, strict=strict)
+    setup = session.Setup(target, library, jobs=jobs, allow_cpu=allow_cpu, strict=strict)
     shared.on_each_device(setup, device, Outputs(json, junit, html), work, part)
 
 

@@ -6,10 +6,12 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from conformance import bench, catalog, console
+from conformance.cases import catalog
 from conformance.cli.saving import save
+from conformance.reports import console
 from conformance.reports.outputs import Outputs
 from conformance.results import Exit, Run, gravest
+from conformance.running import session
 
 Cases = Annotated[
     list[str] | None,
@@ -46,14 +48,14 @@ def selected(cases: Sequence[str] | None, large: bool) -> dict[str, int]:
 
 
 def on_each_device(
-    setup: bench.Setup,
+    setup: session.Setup,
     device: str | None,
     outputs: Outputs,
-    work: Callable[[bench.Setup], tuple[Run, Callable[[], None]]],
+    work: Callable[[session.Setup], tuple[Run, Callable[[], None]]],
     shard: tuple[int, int] | None = None,
 ) -> NoReturn:
     """Do `work`, which returns its run and a way to show it. Exit with the gravest verdict."""
-    devices, codes = bench.devices(device), set()
+    devices, codes = session.devices(device), set()
     outputs.check(devices, shard)
     for ordinal in devices:
         run, show = work(setup._replace(device=ordinal))

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from conformance import bench, console, sweep
 from conformance.cli import shared
 from conformance.errors import UsageError
-from conformance.operations.activation import ACTIVATION
+from conformance.reports import console
 from conformance.reports.outputs import Outputs
 from conformance.results import Run
+from conformance.running import session, sweep
 
 
 def command(
@@ -39,18 +39,20 @@ def command(
     dtypes = [name.lower() for name in dtype or sweep.BINADES_A_BATCH]
     for kind, names, known in (
         ("dtype", dtypes, sweep.BINADES_A_BATCH),
-        ("mode", modes, ACTIVATION.modes),
+        ("mode", modes, sweep.modes()),
     ):
         if unknown := [name for name in names or () if name.lower() not in known]:
             raise UsageError(f"a sweep's {kind} is one of {', '.join(known)}, not {unknown[0]!r}")
     cases = [
-        sweep.sweep_case(mode, name, coef) for mode in modes or ACTIVATION.modes for name in dtypes
+        sweep.sweep_case(mode.lower(), name, coef)
+        for mode in modes or sweep.modes()
+        for name in dtypes
     ]
     cases = list({case.id: case for case in cases}.values())
-    total = sum(2 ** (8 * case.number.dtype.itemsize) for case in cases)
+    total = sum(2 ** (8 * case.format.dtype.itemsize) for case in cases)
 
-    def work(setup: bench.Setup) -> tuple[Run, Callable[[], None]]:
-        with bench.opened(setup, len(cases) + total // 2**25) as opened:
+    def work(setup: session.Setup) -> tuple[Run, Callable[[], None]]:
+        with session.opened(setup, len(cases) + total // 2**25) as opened:
             run = opened.run
             if opened.workers:
                 with console.progress(total) as advance:
@@ -63,5 +65,5 @@ def command(
 
         return run, show
 
-    setup = bench.Setup(target, library, jobs=jobs, strict=strict)
+    setup = session.Setup(target, library, jobs=jobs, strict=strict)
     shared.on_each_device(setup, device, Outputs(json, junit, html), work)

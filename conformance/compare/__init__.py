@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-from conformance.environment import RECORDED, VARIABLE_PREFIX
 from conformance.results import Binade, Exit, Result, Run
+from conformance.system.environment import RECORDED, VARIABLE_PREFIX
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ class Rules:
         return items if self.everything else items[:8]
 
 
-class Finding(NamedTuple):
+class Entry(NamedTuple):
     """What there is to say about one case. Findings with the same `what` are shown as a group."""
 
     id: str
@@ -33,7 +33,7 @@ class Finding(NamedTuple):
 class Section(NamedTuple):
     title: str
     notes: list[str]
-    findings: list[Finding]
+    entries: list[Entry]
 
 
 class Comparison(NamedTuple):
@@ -42,7 +42,7 @@ class Comparison(NamedTuple):
     verdict: str
 
 
-def conclude(
+def with_verdict(
     sections: list[Section],
     problems: dict[str, int],
     doubts: list[str],

@@ -8,19 +8,19 @@ import numpy as np
 
 from conformance.compare import (
     Comparison,
-    Finding,
+    Entry,
     Rules,
     Section,
-    conclude,
     environment_section,
     settings,
     tally,
+    with_verdict,
 )
 from conformance.compare.table import ABSENT, NOT_RUN, Codes, Mask, Table, camps, majority
-from conformance.environment import VARIABLE_PREFIX
-from conformance.grouping import group
 from conformance.reports import counted, machine
 from conformance.results import Run
+from conformance.results.grouping import group
+from conformance.system.environment import VARIABLE_PREFIX
 
 # These name a run, and do not explain it.
 _NAMING_KEYS = ("host", "device", f"{VARIABLE_PREFIX}CUDA_VISIBLE_DEVICES")
@@ -59,8 +59,8 @@ def compare(runs: Iterable[tuple[str, Run]], rules: Rules) -> Comparison:
         *writer.camps("No majority on the bits", digests, votes & bits_tied, status),
     ]
     if failing.size:
-        findings = [Finding(table.ids[case], labels[usual[case]]) for case in failing]
-        sections.append(Section(f"Failing in the majority: {failing.size:,}", [], findings))
+        entries = [Entry(table.ids[case], labels[usual[case]]) for case in failing]
+        sections.append(Section(f"Failing in the majority: {failing.size:,}", [], entries))
 
     problems = {
         "runs against the majority": int(dissent.any(axis=1).sum()),
@@ -82,7 +82,7 @@ def compare(runs: Iterable[tuple[str, Run]], rules: Rules) -> Comparison:
     clean = f"ALL {len(table.runs):,} RUNS AGREE on {counted(tested, 'case')}"
     clean += f", within tolerance ({tally(bits)})." if tally(bits) else "."
     problems |= bits if rules.fail_on_bits else {}
-    return conclude(sections, problems, doubts, clean, remarks)
+    return with_verdict(sections, problems, doubts, clean, remarks)
 
 
 @dataclass
@@ -114,9 +114,9 @@ class _Writer:
         sections = []
         for rows in self.rules.first(found):
             cases = np.flatnonzero(chosen[rows[0]]).tolist()
-            findings = [Finding(self.table.ids[case], what(rows[0], case)) for case in cases]
+            entries = [Entry(self.table.ids[case], what(rows[0], case)) for case in cases]
             heading = f"{title} on {counted(len(cases), 'case')}: {self._names(rows)}"
-            sections.append(Section(heading, self._peculiarities(rows), findings))
+            sections.append(Section(heading, self._peculiarities(rows), entries))
         if others := [row for rows in found[len(sections) :] for row in rows]:
             sections.append(Section(f"{title}, in other ways: {self._names(others)}", [], []))
         return sections

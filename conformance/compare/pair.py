@@ -1,18 +1,17 @@
 """What changed from one run to another."""
 
-import re
 from enum import Enum
 
 from conformance.compare import (
     Comparison,
-    Finding,
+    Entry,
     Rules,
     Section,
-    conclude,
     environment_section,
     is_beyond_bound,
     outcome,
     settings,
+    with_verdict,
 )
 from conformance.reports import counted, ulp
 from conformance.results import OPENING, Binade, Result, Run
@@ -41,7 +40,7 @@ _SEVERITY = {"pass": 0, "unsupported": 0, "known": 1, "fail": 2, "crash": 3}
 
 def compare(before: Run, after: Run, rules: Rules) -> Comparison:
     """Sort every case of either run by how it changed, and give the verdict."""
-    found: dict[Change, list[Finding]] = {change: [] for change in Change}
+    found: dict[Change, list[Entry]] = {change: [] for change in Change}
     old, new = ({result.id: result for result in run.results} for run in (before, after))
     old_binades, new_binades = (
         {sweep.result.id: sweep.binades for sweep in run.sweeps} for run in (before, after)
@@ -52,17 +51,17 @@ def compare(before: Run, after: Run, rules: Rules) -> Comparison:
             if change := _classify(old[id_], result, pairs, after):
                 found[change].append(_describe(old[id_], result, pairs))
         elif after.is_failure(result):  # even with rules.common: a failure is never left out
-            found[Change.NEW_FAILURE].append(Finding(id_, outcome(result)))
+            found[Change.NEW_FAILURE].append(Entry(id_, outcome(result)))
         elif not rules.common:
-            found[Change.NEW].append(Finding(id_, outcome(result)))
+            found[Change.NEW].append(Entry(id_, outcome(result)))
     if not rules.common:
-        found[Change.MISSING] = [Finding(id_, "missing") for id_ in old if id_ not in new]
+        found[Change.MISSING] = [Entry(id_, "missing") for id_ in old if id_ not in new]
 
     sections = [environment_section([before, after], _environment_changes(before, after))]
     sections += [
-        Section(f"{change.value.capitalize()}: {len(findings):,}", [], findings)
-        for change, findings in found.items()
-        if findings
+        Section(f"{change.value.capitalize()}: {len(entries):,}", [], entries)
+        for change, entries in found.items()
+        if entries
     ]
     counts = _WORSE + _OTHER_BITS if rules.fail_on_bits else _WORSE
     problems = {change.value: len(found[change]) for change in counts}
@@ -75,7 +74,7 @@ def compare(before: Run, after: Run, rules: Rules) -> Comparison:
     remarks = []
     if after.untested and after.untested == before.untested:
         remarks.append(f"Both runs left something out: {after.untested}")
-    return conclude(sections, problems, _doubts(before, after, tested, rules), clean, remarks)
+    return with_verdict(sections, problems, _doubts(before, after, tested, rules), clean, remarks)
 
 
 def _pair_up(old: list[Binade], new: list[Binade]) -> list[tuple[Binade, Binade]]:
@@ -111,7 +110,7 @@ def _is_more_wrong(old: Result, new: Result, binades: list[tuple[Binade, Binade]
         return True
     if any(is_beyond_bound(b) and not is_beyond_bound(a) for a, b in binades):
         return True
-    if new.status == "fail" and not _kinds(new) <= _kinds(old):
+    if new.status == "fail" and not set(new.kinds) <= set(old.kinds):
         return True
     if old.error is None or new.error is None:
         return False
@@ -119,22 +118,16 @@ def _is_more_wrong(old: Result, new: Result, binades: list[tuple[Binade, Binade]
     return new.error > 2 * old.error or any(map(is_beyond_bound, doubled))
 
 
-def _kinds(result: Result) -> set[str]:
-    """The ways in which a case failed, which begin the lines of its message."""
-    kinds = "wrong|unwritten|stray-write|changed-input|unrepeatable|refused|exception"
-    return set(re.findall(f"^({kinds}): ", result.message, re.MULTILINE))
-
-
-def _describe(old: Result, new: Result, binades: list[tuple[Binade, Binade]]) -> Finding:
+def _describe(old: Result, new: Result, binades: list[tuple[Binade, Binade]]) -> Entry:
     same = outcome(old) == outcome(new)
     what = outcome(new) if same else f"{outcome(old)} -> {outcome(new)}"
     if changed := [(a, b) for a, b in binades if (a.digest, a.error) != (b.digest, b.error)]:
         a, b = max(changed, key=lambda pair: _notability(*pair))
         detail = f"{len(changed)} of {len(binades)} binades changed; the one from {b.start:g}: "
-        return Finding(new.id, what, f"{detail}{ulp(a.error)} -> {ulp(b.error)} ULP")
+        return Entry(new.id, what, f"{detail}{ulp(a.error)} -> {ulp(b.error)} ULP")
     if old.error is not None and new.error is not None and old.error != new.error:
-        return Finding(new.id, what, f"{ulp(old.error)} -> {ulp(new.error)} ULP")
-    return Finding(new.id, what, new.message.partition("\n")[0])
+        return Entry(new.id, what, f"{ulp(old.error)} -> {ulp(new.error)} ULP")
+    return Entry(new.id, what, new.message.partition("\n")[0])
 
 
 def _notability(old: Binade, new: Binade) -> tuple[bool, float]:

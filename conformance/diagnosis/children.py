@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from conformance.errors import SuiteError
-from cudnn_ctypes._install.search import OVERRIDE
+from cudnn_ctypes._internal.machine import search
 
 Facts = dict[str, Any]
 
@@ -33,7 +33,7 @@ class Child:
     """A probe that is running. It sends lines of JSON, each adding to `facts`."""
 
     def __init__(self, *arguments: str, library: Path | None = None) -> None:
-        named = {OVERRIDE: str(library)} if library else {}
+        named = {search.OVERRIDE: str(library)} if library else {}
         self.facts: Facts = {}
         self._deadline = time.monotonic() + TIMEOUT
         self._unread = b""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from conformance.diagnosis.children import Facts
-from cudnn_ctypes._install.search import OVERRIDE
+from cudnn_ctypes._internal.machine import search
 
 
 def as_text(report: Facts) -> str:
@@ -35,12 +35,13 @@ def _table(rows: Iterable[Sequence[object]]) -> str:
 
 def _cudnn(report: Facts) -> list[tuple[str, str]]:
     source = next((copy["source"] for copy in report["copies"] if copy["chosen"]), None)
-    named = f"named by --library or {OVERRIDE}"
+    named = f"named by --library or {search.OVERRIDE}"
     rows = {
         "version": report["cudnn"] or "none loaded",
         "built for": report["cudnn_cuda"] and f"CUDA {report['cudnn_cuda']}",
         "path": report["cudnn_path"],
-        "chosen": source and (named if source == OVERRIDE else f"first in the search ({source})"),
+        "chosen": source
+        and (named if source == search.OVERRIDE else f"first in the search ({source})"),
         "cuBLASLt": report["cublasLt"],
         "NVRTC": report["nvrtc"],
     }

@@ -3,11 +3,17 @@
 import contextlib
 from pathlib import Path
 
-from conformance.diagnosis import findings, frameworks, inventory
+from conformance.diagnosis import causes, frameworks, inventory
 from conformance.diagnosis.children import Child, Facts
-from conformance.environment import describe_software, set_variables
-from cudnn_ctypes._install import files, hardware, search
-from cudnn_ctypes._install.problem import Problem, cuda_version_text, cudnn_version_text
+from conformance.system.environment import describe_software, set_variables
+from cudnn_ctypes._internal.machine import (
+    Problem,
+    cuda_version_text,
+    cudnn_version_text,
+    files,
+    hardware,
+    search,
+)
 
 
 def examine() -> Facts:
@@ -30,7 +36,7 @@ def examine() -> Facts:
             on_gpus.close()  # a GPU in exclusive-process mode allows one context at a time
             probes = [start(ordinal, library["path"]) for ordinal in ordinals]
         results = [probe.wait_for() if "build" in library else {} for probe in probes]
-    return conclude(host, copies, wheels, library, driver, results)
+    return report_of(host, copies, wheels, library, driver, results)
 
 
 def installation_problems(library: Path | None, device: int | None) -> list[Problem]:
@@ -42,11 +48,11 @@ def installation_problems(library: Path | None, device: int | None) -> list[Prob
         wheels = inventory.wheels()
         loaded, driver = loader.wait_for(), lister.wait_for("gpus")
     gpus = [gpu for gpu in driver.get("gpus", ()) if device in (None, gpu["ordinal"])]
-    problems, _ = findings.faults(loaded, wheels, driver, [(gpu, {}) for gpu in gpus])
-    return problems if findings.is_broken(problems) else []
+    problems, _ = causes.faults(loaded, wheels, driver, [(gpu, {}) for gpu in gpus])
+    return problems if causes.is_broken(problems) else []
 
 
-def conclude(
+def report_of(
     host: Facts,
     copies: list[inventory.Copy],
     wheels: list[inventory.Wheel],
@@ -56,17 +62,17 @@ def conclude(
 ) -> Facts:
     """Turn what was seen into the report. `probes` has one entry for each of the driver's GPUs."""
     gpus = list(zip(driver.get("gpus", ()), probes, strict=True))
-    problems, notes = findings.faults(library, wheels, driver, gpus)
-    limits = findings.nvrtc_limits(library, driver.get("gpus", []))
+    problems, notes = causes.faults(library, wheels, driver, gpus)
+    limits = causes.nvrtc_limits(library, driver.get("gpus", []))
     no_device = driver.get("no_device", "the driver shows no GPU")
-    code, verdict = findings.verdict(problems, limits, len(gpus), no_device)
+    code, verdict = causes.verdict(problems, limits, len(gpus), no_device)
     build = hardware.Build(*library["build"]) if "build" in library else None
     path = library.get("path")
     return {
         "exit": int(code),
         "verdict": verdict,
         "problems": [problem._asdict() for problem in problems],
-        "notes": notes + findings.notes(limits, copies),
+        "notes": notes + causes.notes(limits, copies),
         **host,
         "cudnn": cudnn_version_text(build.version) if build else None,
         "cudnn_path": path,
@@ -82,7 +88,7 @@ def conclude(
         "frameworks": [frameworks.Framework(*f)._asdict() for f in library.get("frameworks", ())],
         "driver": driver.get("driver"),
         "no_gpu": None if gpus else driver.get("no_device"),
-        "gpus": [gpu | {"operation": findings.operation(probe)} for gpu, probe in gpus],
+        "gpus": [gpu | {"operation": causes.operation(probe)} for gpu, probe in gpus],
         "variables": set_variables(),
     }
 

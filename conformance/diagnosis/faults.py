@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from cudnn_ctypes._install.problem import Problem
+from cudnn_ctypes._internal.machine import Problem
 
 
 class Faults(NamedTuple):

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from conformance.diagnosis.faults import Faults
-from cudnn_ctypes._install import elf, files, search
-from cudnn_ctypes._install.problem import Problem
+from cudnn_ctypes._internal.machine import Problem, elf, files, search
 
 
 class _Recipe(NamedTuple):

@@ -8,9 +8,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
-from cudnn_ctypes._install import files, search
-from cudnn_ctypes._install.problem import Problem
-from cudnn_ctypes._install.search import WHEEL_FOLDER
+from cudnn_ctypes._internal.machine import Problem, files, search
 
 
 class Copy(NamedTuple):
@@ -53,7 +51,7 @@ def identity(path: Path) -> Path:
 def wheels() -> list[Wheel]:
     """List the cuDNN wheels that pip lists."""
     return [
-        Wheel(match[1].replace("_", "-"), match[2], site / WHEEL_FOLDER, _libraries(record))
+        Wheel(match[1].replace("_", "-"), match[2], site / search.WHEEL_FOLDER, _libraries(record))
         for site in dict.fromkeys(folder.resolve() for folder in search.site_folders())
         for record in sorted(site.glob("nvidia_cudnn*.dist-info"))
         if (match := re.fullmatch(r"(nvidia_cudnn(?:_cu\d+)?)-(.+)\.dist-info", record.name))
@@ -63,7 +61,9 @@ def wheels() -> list[Wheel]:
 def _libraries(record: Path) -> list[str]:
     # Distribution.files leaves out the files that are missing, which are the ones wanted here.
     rows = csv.reader((metadata.Distribution.at(record).read_text("RECORD") or "").splitlines())
-    return [Path(row[0]).name for row in rows if row and row[0].startswith(f"{WHEEL_FOLDER}/lib")]
+    return [
+        Path(row[0]).name for row in rows if row and row[0].startswith(f"{search.WHEEL_FOLDER}/lib")
+    ]
 
 
 def wheel_problems(installed: list[Wheel]) -> Iterator[tuple[Path, Problem]]:

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from conformance.diagnosis.faults import Faults
-from cudnn_ctypes._install import elf, files, search, toolkit
-from cudnn_ctypes._install.problem import Problem
+from cudnn_ctypes._internal.machine import Problem, elf, files, search, toolkit
 
 
 class _Request(NamedTuple):

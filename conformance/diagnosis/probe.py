@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from conformance.diagnosis import frameworks, ordinary
-from cudnn_ctypes import Error, LibraryError, NoDeviceError, _cuda, _library, raw
-from cudnn_ctypes._install import files, hardware, search, toolkit
-from cudnn_ctypes._install.problem import Problem
+from cudnn_ctypes import Error, LibraryError, NoDeviceError, raw
+from cudnn_ctypes._internal.machine import Problem, cuda, files, hardware, loader, search, toolkit
 
 Send = Callable[..., None]
 
@@ -47,7 +46,7 @@ def examine_library(send: Send) -> None:
     send(named=bool(search.override()), frameworks=frameworks.installed(preloaded))
     send(step="loading cuDNN", path=path)
     try:
-        library = _library.load()
+        library = loader.load()
         path = library.path
         send(path=path, build=library.build)
     except LibraryError as error:
@@ -65,15 +64,15 @@ def examine_library(send: Send) -> None:
     if library and not problems:
         send(step="loading NVRTC")
         try:
-            nvrtc = Path(_library.nvrtc()._name).resolve()
-            send(nvrtc=nvrtc, nvrtc_architectures=_library.nvrtc_architectures())
+            nvrtc = Path(loader.nvrtc()._name).resolve()
+            send(nvrtc=nvrtc, nvrtc_architectures=loader.nvrtc_architectures())
         except LibraryError as error:
             send(nvrtc_problem=error.args[0])
 
 
 def _examine_parts(
     send: Send,
-    library: _library.Library,
+    library: loader.Library,
     source: str,
     parts: dict[str, Path],
     preloaded: list[Path],
@@ -86,7 +85,7 @@ def _examine_parts(
     for sublibrary in parts.values():
         send(step=f"loading {sublibrary}")
         try:
-            _library.open_file(sublibrary)
+            loader.open_file(sublibrary)
         except LibraryError as error:
             problems.append(error.args[0])
     blas = toolkit.find("cublasLt", cuda, parts["engines_precompiled"])
@@ -97,26 +96,26 @@ def examine_gpu(send: Send, ordinal: int, library: str) -> None:
     """List the GPUs, then run one operation on one of them with `library`, if there is one."""
     try:
         send(step="starting the driver")
-        gpus = [*map(_describe, _cuda.device_infos())]
-        send(driver=hardware.describe_driver(), driver_cuda=_cuda.call("cuDriverGetVersion"))
+        gpus = [*map(_describe, cuda.device_infos())]
+        send(driver=hardware.describe_driver(), driver_cuda=cuda.call("cuDriverGetVersion"))
         send(gpus=gpus)
         if not library:
             return
         send(step="making a CUDA context")
-        with _cuda.device(ordinal).active():
-            send(step="loading cuDNN", free_memory=_cuda.call("cuMemGetInfo")[0])
+        with cuda.device(ordinal).active():
+            send(step="loading cuDNN", free_memory=cuda.call("cuMemGetInfo")[0])
             os.environ[search.OVERRIDE] = library  # spares the search, which is the slow part
-            _library.load()
+            loader.load()
             send(step="running tanh")
             send(wrong=_first_wrong(_tanh(INPUTS)))
     except NoDeviceError as error:
-        send(no_device=str(error), driver_cuda=_cuda.driver_cuda_version())
+        send(no_device=str(error), driver_cuda=cuda.driver_cuda_version())
     except Error as error:
         send(error=str(error))
 
 
-def _describe(gpu: _cuda.DeviceInfo) -> dict[str, Any]:
-    exclusive, pools = _cuda.is_exclusive(gpu.ordinal), _cuda.has_memory_pools(gpu.ordinal)
+def _describe(gpu: cuda.DeviceInfo) -> dict[str, Any]:
+    exclusive, pools = cuda.is_exclusive(gpu.ordinal), cuda.has_memory_pools(gpu.ordinal)
     return gpu._asdict() | {"exclusive": exclusive, "memory_pools": pools}
 
 
@@ -125,9 +124,9 @@ def _tanh(values: list[float]) -> list[float]:
     count = len(values)
     host = (ctypes.c_float * (2 * count))(*values, *[math.nan] * count)
     size = ctypes.sizeof(host)
-    x = int(_cuda.call("cuMemAlloc", size))
+    x = int(cuda.call("cuMemAlloc", size))
     y = x + size // 2
-    _cuda.call("cuMemcpyHtoD", x, ctypes.addressof(host), size)
+    cuda.call("cuMemcpyHtoD", x, ctypes.addressof(host), size)
 
     handle, tensor, tanh = (ctypes.c_void_p() for _ in range(3))
     raw.cudnnCreate(handle)
@@ -140,8 +139,8 @@ def _tanh(values: list[float]) -> list[float]:
     one, zero = (ctypes.byref(ctypes.c_float(value)) for value in (1, 0))
     raw.cudnnActivationForward(handle, tanh, one, tensor, x, zero, tensor, y)
 
-    _cuda.call("cuCtxSynchronize")
-    _cuda.call("cuMemcpyDtoH", ctypes.addressof(host), x, size)
+    cuda.call("cuCtxSynchronize")
+    cuda.call("cuMemcpyDtoH", ctypes.addressof(host), x, size)
     return list(host[count:])
 
 

@@ -2,18 +2,17 @@
 
 import shlex
 
+from conformance.cases.grammar import SWEEP, split
 from conformance.results import Result, Run
 
 
 def repeat_command(run: Run, result: Result) -> str:
     """Return the shell command that runs one case or sweep again."""
-    match result.id.split("/"):
-        case ["sweep", mode, dtype, *options]:
-            words = ["sweep", mode, "--dtype", dtype]
-            words += [word for option in options for word in f"--{option}".split("=", 1)]
-        case _:
-            words = ["run", result.id]
-    is_host_side = run.target == "numpy" and result.id.startswith("host/")
+    parts, words = split(result.id), ["run", result.id]
+    if parts.operation == SWEEP and parts.dtype:
+        words = ["sweep", parts.mode, "--dtype", parts.dtype]
+        words += [word for option in parts.rest for word in f"--{option}".split("=", 1)]
+    is_host_side = run.target == "numpy" and parts.operation == "host"
     words += ["--allow-cpu"] if is_host_side else ["--target", run.target]
     # Shards that ran on different ordinals merge into text, which no one command can repeat.
     if isinstance(device := run.environment.get("device"), int) and device:

@@ -8,14 +8,15 @@ from pathlib import Path
 
 import jinja2
 
-from conformance.defects import DEFECTS
-from conformance.files import write_atomically
-from conformance.grouping import group, split
-from conformance.numerics import FORMATS
+from conformance.cases.grammar import split
+from conformance.cases.numerics import FORMATS
+from conformance.operations import DEFECTS
 from conformance.reports import counted, machine, repeat_command, ulp
 from conformance.results import STATUSES, Result, Run, Sweep
+from conformance.results.grouping import group
+from conformance.results.verdict import by_reason, defects_seen, reason, severity, verdict_of
+from conformance.system.files import write_atomically
 from conformance.text import printable
-from conformance.verdict import by_reason, defects_seen, reason, severity, verdict_of
 
 
 @dataclass
@@ -43,7 +44,7 @@ def save(run: Run, path: Path) -> None:
 def render(run: Run) -> str:
     results = run.results
     cells: dict[tuple[str, str], _Cell] = {}
-    for (family, dtype), members in group(results, lambda r: split(r.id)[:2]).items():
+    for (family, dtype), members in group(results, _cell_of).items():
         failures = [result for result in members if run.is_failure(result)]
         cells[family, dtype] = _Cell(f"cell{len(cells)}", f"{family} {dtype}", members, failures)
     used = {dtype for _, dtype in cells if dtype}
@@ -69,6 +70,11 @@ def render(run: Run) -> str:
         minimal_command=lambda defect: repeat_command(run, Result(defect.case, "known")),
     )
     return printable(page)
+
+
+def _cell_of(result: Result) -> tuple[str, str]:
+    parts = split(result.id)
+    return parts.family, parts.dtype
 
 
 def _template() -> jinja2.Template:

@@ -3,11 +3,12 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from conformance.files import write_atomically
+from conformance.cases.grammar import split
 from conformance.reports import counted, machine, repeat_command
 from conformance.results import Exit, Result, Run
+from conformance.results.verdict import defects_seen, name_defects, severity
+from conformance.system.files import write_atomically
 from conformance.text import printable
-from conformance.verdict import defects_seen, name_defects, severity
 
 
 def save(run: Run, path: Path) -> None:
@@ -59,7 +60,8 @@ def _add_result(suite: Element, run: Run, result: Result) -> None:
 
 
 def _add_test(suite: Element, run: Run, id_: str) -> Element:
-    group = id_.split("/")[:-1][:2]
+    parts = split(id_)
+    group = [*parts.head, *parts.rest[:-1]][:2]
     return _add(suite, "testcase", classname=".".join([run.target, *group]), name=id_)
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from conformance import results_file
 from conformance.errors import SuiteError, UsageError, explain
-from conformance.files import check_writable, writing
 from conformance.reports import junit
 from conformance.results import Run
+from conformance.system.files import check_writable, writing
 
 
 @dataclass

@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from conformance.files import write_atomically
 from conformance.reports import ulp
 from conformance.results import Binade, Sweep
+from conformance.system.files import write_atomically
 from conformance.text import printable
 
 _WITHIN, _BEYOND, _BOUND = "#2a6fb0", "#c62828", "#333333"

@@ -2,28 +2,43 @@
 
 import importlib
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from conformance.errors import UsageError
+from conformance.operations import OPERATIONS
 from conformance.targets.base import ModuleTarget, Target
 
 CUDNN_TARGETS = ("cudnn", "cudnn-graph", "cudnn-arrays", "cudnn-bind")
 GPU_TARGETS = (*CUDNN_TARGETS, "torch-cuda")
 OWN_MODULES = ("numpy", "torch-cpu", "torch-cuda")
-_FUNCTIONS = [
-    f"{name}{end}" for name in ("activation", "pool", "softmax") for end in ("", "_backward")
-]
+
+
+def functions_of(part: str) -> dict[str, Callable[..., Any]]:
+    """The functions that the operations define in one of their modules, by name."""
+    return {
+        name: getattr(module, name)
+        for operation in OPERATIONS.values()
+        if (module := operation.part(part))
+        for name in map(operation.function, operation.directions)
+        if hasattr(module, name)
+    }
 
 
 def load(name: str) -> Target:
     """Return a target by the name that `--target` takes."""
     if name in CUDNN_TARGETS:
-        from conformance.targets import cudnn
+        from conformance.targets.cudnn import CudnnTarget
 
-        return cudnn.LegacyTarget() if name == "cudnn" else cudnn.ArrayTarget(name)
+        return CudnnTarget(name)
+    if name == "numpy":
+        return ModuleTarget(name, importlib.import_module("conformance.targets.numpy"))
     if name in OWN_MODULES:
-        return ModuleTarget(name, importlib.import_module(f"{__name__}.{name.replace('-', '_')}"))
+        from conformance.targets import torch
+
+        return torch.target(name)
     if name.endswith(".py") or not all(part.isidentifier() for part in name.split(".")):
         raise UsageError(
             f"--target takes {', '.join(CUDNN_TARGETS + OWN_MODULES)} or a module's name, "
@@ -42,6 +57,7 @@ def load(name: str) -> Target:
 
 def of_module(module: ModuleType) -> Target:
     name = module.__name__
-    if not any(hasattr(module, function) for function in _FUNCTIONS):
-        raise NotImplementedError(f"{name} defines none of {', '.join(_FUNCTIONS)}")
+    known = [item.function(way) for item in OPERATIONS.values() for way in item.directions]
+    if not any(hasattr(module, function) for function in known):
+        raise NotImplementedError(f"{name} defines none of {', '.join(known)}")
     return ModuleTarget(name, module)

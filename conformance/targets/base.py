@@ -6,8 +6,10 @@ from abc import ABC, abstractmethod
 from types import ModuleType
 from typing import Any
 
-from conformance.arena import Arena
-from conformance.case import Arrays, Case
+import numpy as np
+
+from conformance.cases.case import Arrays, Case
+from conformance.judging.arena import Arena
 
 _SOUND_STATUSES = (0, 3, 201)  # success, no cuInit, and no context
 
@@ -15,12 +17,13 @@ _SOUND_STATUSES = (0, 3, 201)  # success, no cuInit, and no context
 class Target(ABC):
     name: str
     has_host_side = False  # whether the host/ cases apply
+    works_on_a_copy = False  # of the arena, which the suite makes on the GPU
 
     @abstractmethod
     def run(self, case: Case, arena: Arena, outputs_only: bool) -> None:
         """Compute the case within `arena`, or raise NotImplementedError to decline it.
 
-        With `outputs_only`, the target poisons the output itself, and only that will be read.
+        With `outputs_only`, the target poisons the outputs itself, and only those will be read.
         """
 
     def describe(self) -> dict[str, Any]:
@@ -28,26 +31,30 @@ class Target(ABC):
         return {}
 
 
-def call(module: Any, case: Case, arrays: Arrays, convert: Any = None, **extra: Any) -> None:
-    """Call the one of a module's array functions that a case is for."""
-    name = case.operation.name + ("_backward" if case.backward else "")
+def call(
+    module: Any, case: Case, arrays: Arrays, convert: Any = lambda array: array, **extra: Any
+) -> None:
+    """Call the one of a module's functions that a case is for."""
+    name = case.operation.function(case.direction)
     if not hasattr(module, name):
         raise NotImplementedError(f"the target has no function {name}")
     arrays, positional, keywords = case.operation.arguments(case, arrays)
-    *inputs, out = map(convert, arrays.values()) if convert else arrays.values()
-    blend = {"alpha": case["alpha"], "beta": case["beta"], "out": out}
-    getattr(module, name)(*inputs, *positional, **keywords, **blend, **extra)
+    inputs = {key: convert(array) for key, array in arrays.items()}
+    keywords = {key: convert(v) if isinstance(v, np.ndarray) else v for key, v in keywords.items()}
+    outputs = tuple(inputs.pop(key) for key in case.outputs)
+    out = outputs if len(outputs) > 1 else outputs[0]
+    getattr(module, name)(*inputs.values(), *positional, **keywords, out=out, **extra)
 
 
 class ModuleTarget(Target):
-    """A module with any of the six array functions, which take NumPy arrays."""
+    """A module with any of the operations' functions, which take NumPy arrays."""
 
     def __init__(self, name: str, module: ModuleType | Any) -> None:
         self.name, self._module = name, module
 
     def run(self, case: Case, arena: Arena, outputs_only: bool) -> None:
-        if outputs_only:
-            arena.memory[arena.start("out") :] = case.number.poison
+        for name in arena.written if outputs_only else ():
+            arena.poison(name)
         call(self._module, case, arena.arrays)
 
     def describe(self) -> dict[str, Any]:

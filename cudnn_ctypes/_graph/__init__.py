@@ -1,1 +1,1 @@
-"""cuDNN's graph API: pointwise and resample nodes, their plans and their launches."""
+"""cuDNN's graph API: descriptors, engines and their knobs, plans and launches."""

@@ -1,24 +1,17 @@
-"""The backend API: descriptors, heuristics, plans and launches."""
+"""The backend API's descriptors, and graphs of them as data."""
 
-import copy
 import ctypes
 import functools
-import threading
-from collections.abc import Callable, Hashable, Sequence
+import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from cudnn_ctypes import _captures, _cuda, _limits, raw
+from cudnn_ctypes import raw
 from cudnn_ctypes._arguments import DATA_TYPES, DType, Ints
-from cudnn_ctypes._calls import WORKSPACE
-from cudnn_ctypes._errors import MachineLimitError, StatusError, UnsupportedError
-from cudnn_ctypes._handle import Handle
-from cudnn_ctypes._interop import ALIGNMENT
-from cudnn_ctypes._launch import thread_lease
-from cudnn_ctypes._resource import Resource
-from cudnn_ctypes._views import View
-
-CACHED_PLANS = 256
-MOST_CONFIGS = 8  # asked of each heuristic
+from cudnn_ctypes._device.interop import ALIGNMENT
+from cudnn_ctypes._device.tensors import Tensor
+from cudnn_ctypes._legacy.handle import BaseHandle
+from cudnn_ctypes._legacy.resource import Resource
 
 
 class Descriptor(Resource):
@@ -35,58 +28,89 @@ class Descriptor(Resource):
         self._kind = kind
         self._attributes = attributes  # cuDNN may keep pointers to these
         for name, value in attributes.items():
-            code, array = _c_array(value if isinstance(value, tuple | list) else [value])
-            raw.cudnnBackendSetAttribute(self.pointer, self._name(name), code, len(array), array)
+            if values := value if isinstance(value, tuple | list) else [value]:
+                python_type: type = type(values[0])
+                code, c_type = _attribute_type(python_type)
+                items = [item.pointer if isinstance(item, Resource) else item for item in values]
+                array = (c_type * len(items))(*items)
+                raw.cudnnBackendSetAttribute(
+                    self.pointer, self._name(name), code, len(array), array
+                )
         if attributes:
             raw.cudnnBackendFinalize(self.pointer)
 
     def _name(self, name: str) -> Any:
         return getattr(raw, f"CUDNN_ATTR_{self._kind}_{name.upper()}")
 
-    def get(self, name: str, blanks: Sequence[Any]) -> list[Any]:
-        """Read an attribute of up to as many values as `blanks` has, and of their type."""
-        (code, array), count = _c_array(blanks), ctypes.c_int64()
-        raw.cudnnBackendGetAttribute(self.pointer, self._name(name), code, len(array), count, array)
-        return list(array[: count.value])
+    def _read(self, name: str, kind: type, array: Any = None) -> int:
+        """Fill `array`, and return the number of values. With no array, only count them."""
+        code, count = _attribute_type(kind)[0], ctypes.c_int64()
+        size = 0 if array is None else len(array)
+        raw.cudnnBackendGetAttribute(self.pointer, self._name(name), code, size, count, array)
+        return count.value
+
+    def value(self, name: str, kind: type = int) -> int:
+        return self.values(name, kind, 1)[0]
+
+    def values(self, name: str, kind: type, most: int) -> list[int]:
+        """Read an attribute that holds integers, or members of the enum `kind`."""
+        array = (_attribute_type(kind)[1] * most)()
+        return list(array[: self._read(name, kind, array)])
+
+    def descriptors(self, name: str, kind: str, most: int | None = None) -> list["Descriptor"]:
+        """Read an attribute that holds descriptors: up to `most`, or as many as cuDNN counts."""
+        blanks = [Descriptor(kind) for _ in range(most or self._read(name, Descriptor))]
+        array = (ctypes.c_void_p * len(blanks))(*(blank.pointer for blank in blanks))
+        return blanks[: self._read(name, Descriptor, array)] if blanks else []
 
 
-_ATTRIBUTE_TYPES: dict[type, tuple[int, Any]] = {
-    bool: (raw.CUDNN_TYPE_BOOLEAN, ctypes.c_bool),
-    int: (raw.CUDNN_TYPE_INT64, ctypes.c_int64),
-    float: (raw.CUDNN_TYPE_DOUBLE, ctypes.c_double),
-    ctypes.c_void_p: (raw.CUDNN_TYPE_VOID_PTR, ctypes.c_void_p),
-    Handle: (raw.CUDNN_TYPE_HANDLE, ctypes.c_void_p),
-    Descriptor: (raw.CUDNN_TYPE_BACKEND_DESCRIPTOR, ctypes.c_void_p),
-    raw.cudnnDataType_t: (raw.CUDNN_TYPE_DATA_TYPE, ctypes.c_int),
-    raw.cudnnNanPropagation_t: (raw.CUDNN_TYPE_NAN_PROPOGATION, ctypes.c_int),
-    raw.cudnnBackendHeurMode_t: (raw.CUDNN_TYPE_HEUR_MODE, ctypes.c_int),
-    raw.cudnnPointwiseMode_t: (raw.CUDNN_TYPE_POINTWISE_MODE, ctypes.c_int),
-    raw.cudnnResampleMode_t: (raw.CUDNN_TYPE_RESAMPLE_MODE, ctypes.c_int),
-    raw.cudnnPaddingMode_t: (raw.CUDNN_TYPE_PADDING_MODE, ctypes.c_int),
+_PLAIN_TYPES: dict[type, tuple[str, Any]] = {
+    bool: ("BOOLEAN", ctypes.c_bool),
+    int: ("INT64", ctypes.c_int64),
+    float: ("DOUBLE", ctypes.c_double),
+    ctypes.c_void_p: ("VOID_PTR", ctypes.c_void_p),
+    BaseHandle: ("HANDLE", ctypes.c_void_p),
+    Descriptor: ("BACKEND_DESCRIPTOR", ctypes.c_void_p),
 }
 
 
-def _c_array(values: Sequence[Any]) -> tuple[int, Any]:
-    code, c_type = _ATTRIBUTE_TYPES[type(values[0])]
-    items = [value.pointer if isinstance(value, Resource) else value for value in values]
-    return code, (c_type * len(items))(*items)
+@functools.cache
+def _attribute_type(kind: type) -> tuple[int, Any]:
+    """cuDNN's code for a Python type, and the C type. An enum goes by its name."""
+    words = [word for word in re.findall("[A-Z][a-z]*", kind.__name__) if word != "Backend"]
+    enum_name = "_".join(words).upper().replace("PROPAGATION", "PROPOGATION")  # sic
+    name, c_type = _PLAIN_TYPES.get(kind, (enum_name, ctypes.c_int))
+    return getattr(raw, f"CUDNN_TYPE_{name}"), c_type
 
 
-class Tensor(NamedTuple):
+class Node(NamedTuple):
+    """A descriptor as data. An attribute may be another node."""
+
+    kind: str
+    attributes: tuple[tuple[str, Any], ...]
+
+
+def node(kind: str, **attributes: Any) -> Node:
+    return Node(kind, tuple(attributes.items()))
+
+
+class TensorLayout(NamedTuple):
     """What a plan knows of a tensor."""
 
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
+    shape: Ints
+    strides: Ints
     dtype: DType
     alignment: int = ALIGNMENT
 
     @staticmethod
-    def of(view: View, dtype: DType) -> "Tensor":
+    def of(tensor: Tensor) -> "TensorLayout":
+        view, dtype = tensor
         aligned = view.offset * dtype.itemsize % ALIGNMENT == 0
-        return Tensor(view.shape, view.strides, dtype, ALIGNMENT if aligned else dtype.itemsize)
+        alignment = ALIGNMENT if aligned else dtype.itemsize
+        return TensorLayout(view.shape, view.strides, dtype, alignment)
 
-    def descriptor(self, uid: int, **flags: bool) -> Descriptor:
-        return Descriptor(
+    def node(self, uid: int, **flags: bool) -> Node:
+        return node(
             "TENSOR",
             unique_id=uid,
             data_type=DATA_TYPES[self.dtype],
@@ -97,99 +121,12 @@ class Tensor(NamedTuple):
         )
 
 
-class Executable:
-    """An execution plan for the graph of `operations`, from the heuristics' nth configuration.
+def realised(nodes: Iterable[Node]) -> list[Descriptor]:
+    """Make the nodes' descriptors. Equal nodes, such as a tensor's, share one."""
 
-    Configurations of the `avoided` engines do not count.
-    """
+    @functools.cache
+    def make(item: Node) -> Descriptor:
+        pairs = item.attributes
+        return Descriptor(item.kind, **{k: make(v) if isinstance(v, Node) else v for k, v in pairs})
 
-    def __init__(
-        self, operations: list[Descriptor], handle: Handle, nth: int, avoided: Ints
-    ) -> None:
-        graph = Descriptor("OPERATIONGRAPH", handle=handle, ops=operations)
-        configs: list[Descriptor] = []
-        self._heuristics = []
-        for mode in raw.CUDNN_HEUR_MODE_A, raw.CUDNN_HEUR_MODE_FALLBACK:
-            if len(configs) <= nth:
-                self._heuristics.append(Descriptor("ENGINEHEUR", operation_graph=graph, mode=mode))
-                blanks = [Descriptor("ENGINECFG") for _ in range(MOST_CONFIGS)]
-                found = blanks[: len(self._heuristics[-1].get("results", blanks))]
-                configs += [config for config in found if _engine(config) not in avoided]
-        if len(configs) <= nth:
-            raise UnsupportedError("the graph API has no engine for these tensors")
-        self.plan = Descriptor("EXECUTION_PLAN", handle=handle, engine_config=configs[nth])
-        (self.workspace,) = self.plan.get("workspace_size", [0])
-        self.lock = threading.Lock()  # a plan keeps its kernel's arguments in itself
-
-
-def _engine(config: Descriptor) -> int:
-    engine = Descriptor("ENGINE")
-    config.get("engine", [engine])
-    return int(engine.get("global_index", [0])[0])
-
-
-def executable(
-    build: Callable[..., list[Descriptor]],
-    *key: Hashable,
-    dtype: DType,
-    nth: int,
-    avoided: Ints = (),
-) -> Executable:
-    """Return the plan for the graph `build(*key)` on the current device. Building one is slow."""
-    result = _cached(build, key, dtype, nth, avoided, _cuda.device().ordinal)
-    if isinstance(result, UnsupportedError):
-        raise copy.copy(result)  # or the cached one would gather tracebacks
-    return result
-
-
-@functools.lru_cache(CACHED_PLANS)
-def _cached(
-    build: Any, key: tuple[Hashable, ...], dtype: DType, nth: int, avoided: Ints, device: int
-) -> Executable | UnsupportedError:
-    try:
-        with _cuda.outside_capture():
-            return Executable(build(*key), thread_lease(device).handle, nth, avoided)
-    except (UnsupportedError, StatusError) as error:
-        if reason := _limits.of_graphs(dtype, device):
-            return MachineLimitError(reason)
-        if isinstance(error, UnsupportedError):
-            return UnsupportedError(str(error))
-        if "NOT_SUPPORTED" not in error.status_name:
-            raise
-        return UnsupportedError(f"the graph API has no engine for these tensors: {error}")
-
-
-class GraphCall(NamedTuple):
-    """One execution of a plan."""
-
-    executable: Executable
-    views: dict[int, View]  # by unique id
-    dtype: DType
-    scalars: dict[int, float]
-    function: str = "cudnnBackendExecute"
-
-    @property
-    def workspace(self) -> int:
-        return int(self.executable.workspace)
-
-    def prepare(self, handle: Handle, addresses: Sequence[int]) -> Callable[[], int]:
-        scalars = {uid: ctypes.c_float(value) for uid, value in self.scalars.items()}
-        pointers = {uid: ctypes.addressof(scalar) for uid, scalar in scalars.items()}
-        for uid, view in self.views.items():
-            pointers[uid] = addresses[view.buffer] + view.offset * self.dtype.itemsize
-        pack = Descriptor(
-            "VARIANT_PACK",
-            unique_ids=list(pointers),
-            data_pointers=[ctypes.c_void_p(pointer) for pointer in pointers.values()],
-            workspace=ctypes.c_void_p(addresses[WORKSPACE]),
-        )
-        plan, execute = self.executable, raw.undeclared(self.function)
-        arguments = handle.pointer, plan.plan.pointer, pack.pointer
-
-        def launch(_alive: object = (pack, scalars)) -> int:
-            if _cuda.is_capturing(handle._stream):
-                _captures.hold(handle._stream, plan)  # the graph will refer to its kernel
-            with plan.lock:
-                return execute(*arguments)  # type: ignore[no-any-return]
-
-        return launch
+    return [make(item) for item in nodes]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cudnn_ctypes import _cuda
+from cudnn_ctypes._device import cuda
 from cudnn_ctypes._install import search
 from cudnn_ctypes._install.problem import Problem, cuda_version_text, cudnn_version_text
 
@@ -24,11 +24,11 @@ class Build(NamedTuple):
 
 def describe_driver() -> str:
     """The driver's release and the newest CUDA that it supports: "580.65.06 (CUDA 13.0)"."""
-    cuda = f"CUDA {cuda_version_text(_cuda.call('cuDriverGetVersion'))}"
+    supported = f"CUDA {cuda_version_text(cuda.call('cuDriverGetVersion'))}"
     for path in search.loaded("libcuda.so"):
         if release := re.fullmatch(r"libcuda\.so\.(\d{3,}[\d.]*)", path.name):
-            return f"{release[1]} ({cuda})"
-    return cuda
+            return f"{release[1]} ({supported})"
+    return supported
 
 
 def driver_mismatches(build: Build, driver_cuda: int) -> Iterator[Problem]:

@@ -3,10 +3,18 @@
 from collections.abc import Iterator
 from itertools import product
 
-from conformance.case import Case, Operation
-from conformance.data import INTEGER_PATTERNS, SPECIAL
-from conformance.numerics import FLOATS
-from conformance.options import BLENDS, EDGE_SIZES, MIXED_LAYOUTS, SAME_LAYOUTS, VIEW_LAYOUTS
+from conformance.cases.blended import (
+    BLENDS,
+    DIRECTIONS,
+    EDGE_SIZES,
+    MIXED_LAYOUTS,
+    SAME_LAYOUTS,
+    VIEW_LAYOUTS,
+)
+from conformance.cases.case import Case
+from conformance.cases.data import INTEGER_PATTERNS, SPECIAL
+from conformance.cases.numerics import FLOATS
+from conformance.cases.operation import Operation
 
 # Each mode's coefficients. An id that gives none gets the first.
 COEFFICIENTS: dict[str, list[tuple[float, ...]]] = {
@@ -40,22 +48,22 @@ _SHAPES = [
 
 
 def default(operation: Operation) -> Iterator[Case]:
-    for mode, backward, dtype in product(COEFFICIENTS, (False, True), FLOATS):
+    for mode, direction, dtype in product(COEFFICIENTS, DIRECTIONS, FLOATS):
         for index, coef in enumerate(COEFFICIENTS[mode]):
-            base = Case(operation, mode, backward, dtype, _SHAPE, {"coef": coef})
+            base = Case(operation, mode, direction, dtype, _SHAPE, {"coef": coef})
             yield from (base.but((2, 4, 16, 33), data=data) for data in _DATA)
             yield base.but((2, 4, 16, 33), nan="ignore", data="special")
             yield from (base.but(alpha=alpha, beta=beta) for alpha, beta in BLENDS)
-            if backward:
+            if direction == "backward":
                 yield base.but(dy="subnormal")
             if index == 0:
                 yield from _placements(base)
                 yield from _special_values(base)
     for mode, dtype in ("elu", "float16"), ("swish", "float32"):  # the wrapper changes engines
         settings = {"coef": (1.0,), "data": "special"}
-        yield Case(operation, mode, False, dtype, (2**22 + 4099,), settings)
+        yield Case(operation, mode, "forward", dtype, (2**22 + 4099,), settings)
     for mode in INTEGER_MODES:
-        base = Case(operation, mode, False, "int8", _SHAPE, {"coef": COEFFICIENTS[mode][0]})
+        base = Case(operation, mode, "forward", "int8", _SHAPE, {"coef": COEFFICIENTS[mode][0]})
         yield from (base.but(data=data) for data in INTEGER_PATTERNS if data != "typical")
         yield from (base.but(alpha=alpha, beta=beta) for alpha, beta in BLENDS)
         yield from _placements(base)
@@ -68,7 +76,7 @@ def _special_values(base: Case) -> Iterator[Case]:
         if base.mode in LEGACY_MODES:
             yield base.but((2, 3, 4, 33), in_="sliced", out="sliced", data=data)
             yield base.but((2, 2, 2, 2, 33), in_="sliced", out="sliced", data=data)
-    if base.backward:
+    if base.is_gradient:
         for data in "typical", "tails", "special", "filled":
             yield base.but((2, 4, 16, 33), data=data, chained=True)
 
@@ -80,7 +88,7 @@ def _placements(base: Case) -> Iterator[Case]:
         yield base.but(in_=source, out=result)
     yield base.but(inplace=True)
     yield base.but(inplace=True, alpha=0.5, beta=0.25)
-    if not base.number.is_integer:
+    if not base.format.is_integer:
         yield base.but(alpha=0.0, data="nan")
     if not is_legacy:
         yield from (base.but(shape) for shape in _SHAPES[:-7:6])
@@ -98,4 +106,4 @@ def _placements(base: Case) -> Iterator[Case]:
 
 def large(operation: Operation) -> Iterator[Case]:
     for size in 2**30 + 1, 2**31 - 2**20, 2**31 - 1, 2**31 + 1:
-        yield Case(operation, "relu", False, "float16", (1, 1, 1, size), {"inplace": True})
+        yield Case(operation, "relu", "forward", "float16", (1, 1, 1, size), {"inplace": True})

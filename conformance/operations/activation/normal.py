@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from conformance.numerics import Array
+from conformance.cases.numerics import Array
 
 _STEP = 7 / 16  # of the trapezoidal rule, whose error is exp(-(pi / step)^2), or 4e-23
 

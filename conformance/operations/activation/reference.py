@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from conformance.numerics import Array, Estimate, Format
+from conformance.cases.numerics import Array, Estimate, Format
 from conformance.operations.activation import normal
 
 EXACT_MODES = ("relu", "clipped_relu", "identity", "abs")
@@ -51,15 +51,15 @@ def function(mode: str, x: Array, coef: Sequence[float], math: Any = np) -> Any:
             return math.maximum(x, 0) - size * normal.tail(size, math)
 
 
-def library_ulps(number: Format) -> float:
+def library_ulps(format: Format) -> float:
     """What a transcendental function may be off by before its last rounding, in ULP."""
-    return 0.25 if number.dtype.itemsize == 2 else 7.5
+    return 0.25 if format.dtype.itemsize == 2 else 7.5
 
 
-def forward(mode: str, x: Array, coef: Sequence[float], nan: str, number: Format) -> Estimate:
+def forward(mode: str, x: Array, coef: Sequence[float], nan: str, format: Format) -> Estimate:
     if nan == "ignore" and mode in ("relu", "clipped_relu"):
         x = np.where(np.isnan(x), 0, x)
-    y, u, tiny = function(mode, x, coef), number.working.unit, number.working.tiny
+    y, u, tiny = function(mode, x, coef), format.working.unit, format.working.tiny
     if mode in EXACT_MODES:
         return Estimate(y)
     if mode == "leaky_relu":
@@ -74,15 +74,15 @@ def forward(mode: str, x: Array, coef: Sequence[float], nan: str, number: Format
     elif mode == "gelu":
         error = 4 * u * x * x * (np.maximum(x, 0) - y)
     elif mode == "power":
-        error, free = _power_error(x, coef[0], coef[1], coef[2], number)
-    return Estimate(y, error, library_ulps(number), free)
+        error, free = _power_error(x, coef[0], coef[1], coef[2], format)
+    return Estimate(y, error, library_ulps(format), free)
 
 
 def backward(
-    mode: str, dy: Array, x: Array, y: Array, coef: Sequence[float], number: Format
+    mode: str, dy: Array, x: Array, y: Array, coef: Sequence[float], format: Format
 ) -> Estimate:
-    slope, error, free = _derivative(mode, x, y, coef, number)
-    value, working = dy * slope, number.working
+    slope, error, free = _derivative(mode, x, y, coef, format)
+    value, working = dy * slope, format.working
     # Where the slope may be 0, selecting gives 0 and multiplying gives NaN. Both are in use.
     free = free | (~np.isfinite(dy) & (abs(slope) <= error))
     if mode in _BRANCHING_MODES:
@@ -96,7 +96,7 @@ def backward(
 
 
 def _derivative(
-    mode: str, x: Array, y: Array, coef: Sequence[float], number: Format
+    mode: str, x: Array, y: Array, coef: Sequence[float], format: Format
 ) -> tuple[Any, Any, Any]:
     """Return the derivative, its absolute error bound, and where nothing is promised."""
     if mode in (*EXACT_MODES, "leaky_relu"):
@@ -105,12 +105,12 @@ def _derivative(
             coef[0] if mode == "leaky_relu" else np.sign(x) if mode == "abs" else mode == "identity"
         )
         return np.where(x > 0, x <= top, left).astype(x.dtype), 0, False
-    u, tiny = number.working.unit, number.working.tiny
+    u, tiny = format.working.unit, format.working.tiny
     coef = [x.dtype.type(value) for value in coef]  # their products must not round to float64
-    library = 2 * number.unit * (library_ulps(number) + 0.5 * (number is number.working))
+    library = 2 * format.unit * (library_ulps(format) + 0.5 * (format is format.working))
     # A kernel may start from the given y or compute its own, so y carries either error.
-    exact = forward(mode, x, coef, "propagate", number)
-    y_error = np.fmax(abs(y - exact.value), exact.absolute(number) + u * abs(exact.value))
+    exact = forward(mode, x, coef, "propagate", format)
+    y_error = np.fmax(abs(y - exact.value), exact.absolute(format) + u * abs(exact.value))
     match mode:
         case "sigmoid":
             slope = _sigmoid(x) * _sigmoid(-x)
@@ -139,11 +139,11 @@ def _derivative(
             a, b, g = coef
             base = a + b * x
             slope = g * b * np.power(base, g - 1)
-            error, free = _power_error(x, a, b, g - 1, number)
+            error, free = _power_error(x, a, b, g - 1, format)
             exponent_error = u * abs((g - 1) * np.log(abs(base) + (base == 0)))
             relative = library + 2 * u + exponent_error
             error = abs(g * b) * (error + 8 * tiny) + relative * abs(slope) + tiny
-            overflows = (abs(slope) > abs(g * b) * number.working.largest) & (abs(g * b) < 1)
+            overflows = (abs(slope) > abs(g * b) * format.working.largest) & (abs(g * b) < 1)
             return slope, error, free | overflows
         case _:
             size = np.minimum(abs(x), 1000)
@@ -161,10 +161,10 @@ def _tanh_slope(x: Array) -> Any:
     return 4 * _sigmoid(2 * x) * _sigmoid(-2 * x)
 
 
-def _power_error(x: Array, a: float, b: float, g: float, number: Format) -> tuple[Array, Array]:
+def _power_error(x: Array, a: float, b: float, g: float, format: Format) -> tuple[Array, Array]:
     """What the two roundings in a + b x do to its power, and where they leave its sign open."""
     size = abs(a + b * x)
-    shift = number.working.unit * (abs(b * x) + size) + number.working.tiny
+    shift = format.working.unit * (abs(b * x) + size) + format.working.tiny
     relative = np.expm1(-abs(g) * np.log1p(-shift / size))
-    overflows = np.isfinite(x) & (np.maximum(size, abs(b * x)) > number.working.largest)
+    overflows = np.isfinite(x) & (np.maximum(size, abs(b * x)) > format.working.largest)
     return relative * np.power(size, g), ((size <= shift) & np.isfinite(x)) | overflows

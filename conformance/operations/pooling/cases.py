@@ -3,10 +3,18 @@
 from collections.abc import Iterator
 from itertools import product
 
-from conformance.case import Case, Operation
-from conformance.data import GROUPED, INTEGER_PATTERNS, SPECIAL
-from conformance.numerics import FLOATS
-from conformance.options import BLENDS, MIXED_LAYOUTS, SAME_LAYOUTS, VIEW_LAYOUTS, sizes
+from conformance.cases.blended import (
+    BLENDS,
+    DIRECTIONS,
+    MIXED_LAYOUTS,
+    SAME_LAYOUTS,
+    VIEW_LAYOUTS,
+)
+from conformance.cases.case import Case
+from conformance.cases.data import GROUPED, INTEGER_PATTERNS, SPECIAL
+from conformance.cases.numerics import FLOATS
+from conformance.cases.operation import Operation
+from conformance.cases.options import sizes
 
 # "max" is cuDNN's deterministic maximum, and "max_plain" the one whose gradient may vary.
 MODES = ("max", "max_plain", "average_include_padding", "average_exclude_padding")
@@ -107,12 +115,12 @@ _DATA = (
 )
 
 
-def _table(operation: Operation, text: str, mode: str, backward: bool, dtype: str) -> list[Case]:
+def _table(operation: Operation, text: str, mode: str, direction: str, dtype: str) -> list[Case]:
     cases = []
     for line in text.strip().splitlines():
         shape, window, stride, padding = map(sizes, line.split()[:4])
         options = {"window": window, "stride": stride, "padding": padding, "ceil": "ceil" in line}
-        cases.append(Case(operation, mode, backward, dtype, shape, options))
+        cases.append(Case(operation, mode, direction, dtype, shape, options))
     return cases
 
 
@@ -121,36 +129,36 @@ def _nhwc(case: Case) -> Case:
 
 
 def default(operation: Operation) -> Iterator[Case]:
-    for mode, backward, dtype in product(MODES, (False, True), (*FLOATS, "int8")):
-        if backward and dtype == "int8":
+    for mode, direction, dtype in product(MODES, DIRECTIONS, (*FLOATS, "int8")):
+        if direction == "backward" and dtype == "int8":
             continue
-        for case in _table(operation, _GEOMETRIES, mode, backward, dtype):
+        for case in _table(operation, _GEOMETRIES, mode, direction, dtype):
             yield from (case, _nhwc(case))
-        for case in _table(operation, _USUAL, mode, backward, dtype):
+        for case in _table(operation, _USUAL, mode, direction, dtype):
             yield from _variants(case)
         if dtype != "int8":
             nchw, nhwc = (
-                _table(operation, text, mode, backward, dtype)
+                _table(operation, text, mode, direction, dtype)
                 for text in (_NCHW_KERNELS, _NHWC_KERNELS)
             )
             for case in (*nchw, *map(_nhwc, nhwc)):
                 yield from _special_values(case)
-    for backward in False, True:
+    for direction in DIRECTIONS:
         for mode, text in ("max", _MAX_NETWORKS), ("average_include_padding", _AVERAGE_NETWORKS):
-            yield from _table(operation, text, mode, backward, "float32")
-            yield from map(_nhwc, _table(operation, text, mode, backward, "float16"))
+            yield from _table(operation, text, mode, direction, "float32")
+            yield from map(_nhwc, _table(operation, text, mode, direction, "float16"))
         for mode in MODES[:3]:
-            yield from _table(operation, _GRID_LIMITS, mode, backward, "float32")
-    yield from map(_nhwc, _table(operation, _VOLUME_NETWORKS, "max", False, "float16"))
-    yield from _table(operation, _WIDE_WINDOWS, "max", False, "float32")
+            yield from _table(operation, _GRID_LIMITS, mode, direction, "float32")
+    yield from map(_nhwc, _table(operation, _VOLUME_NETWORKS, "max", "forward", "float16"))
+    yield from _table(operation, _WIDE_WINDOWS, "max", "forward", "float32")
 
 
 def _special_values(base: Case) -> Iterator[Case]:
-    if base.backward and not base.mode.startswith("max"):  # this gradient does not depend on x
+    if base.is_gradient and not base.mode.startswith("max"):  # this gradient does not depend on x
         yield from (base.but(dy="huge"), base.but(chained=True))
         return
     yield from (base.but(data=data) for data in SPECIAL)
-    if base.backward:
+    if base.is_gradient:
         yield from (base.but(data=data, chained=True) for data in ("ties", *GROUPED))
     elif base.mode == "max":
         yield base.but(nan="ignore", data="filled")
@@ -160,15 +168,15 @@ def _variants(base: Case) -> Iterator[Case]:
     is_max = base.mode.startswith("max")
     for case in base, _nhwc(base):
         yield case
-        if base.backward:
+        if base.is_gradient:
             yield case.but(dy="subnormal")
-        if base.number.is_integer:
+        if base.format.is_integer:
             yield from (case.but(data=data) for data in INTEGER_PATTERNS[1:])
-        elif base.backward and not is_max:  # this gradient does not depend on x
+        elif base.is_gradient and not is_max:  # this gradient does not depend on x
             yield from (case.but(data=data) for data in ("positive", "nan"))
         else:
             yield from (case.but(data=data) for data in (*_DATA, "special"))
-            if not base.backward:
+            if not base.is_gradient:
                 yield case.but(nan="ignore", data="nan")
         yield from (case.but(alpha=alpha, beta=beta) for alpha, beta in BLENDS)
     for source, result in SAME_LAYOUTS[1:] + MIXED_LAYOUTS + VIEW_LAYOUTS[: len(base.shape) - 1]:
@@ -185,6 +193,6 @@ def large(operation: Operation) -> Iterator[Case]:
         1x1x1x70000000  1x31    1x1     0x0
         1x1x2x2x2300000 1x1x300 1x1x1   0x0x0
     """
-    for mode, backward in product(MODES[:3], (False, True)):
-        yield from _table(operation, planes, mode, backward, "float32")
-    yield from _table(operation, _VOLUME_NETWORKS, "max", True, "float32")
+    for mode, direction in product(MODES[:3], DIRECTIONS):
+        yield from _table(operation, planes, mode, direction, "float32")
+    yield from _table(operation, _VOLUME_NETWORKS, "max", "backward", "float32")

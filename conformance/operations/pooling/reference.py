@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from conformance.case import Box, Case
-from conformance.numerics import Array, Estimate, Ints, roundings
+from conformance.cases.case import Case
+from conformance.cases.numerics import Array, Estimate, Ints, roundings
+from conformance.cases.shapes import Box
 from conformance.operations.pooling.sliding import Axis, slide, spread
 
 
@@ -93,30 +94,30 @@ class Region:
 
 
 def forward(case: Case, x: Array, box: Box) -> Estimate:
-    region, number = Region(case, box), case.number
+    region, format = Region(case, box), case.format
     if case.mode.startswith("max"):
         value = region.value(x[region.inputs].astype(np.float64))
         return Estimate(value, free=np.isnan(value) if case["nan"] == "ignore" else None)
-    values, terms = x[region.inputs].astype(number.exact), region.divisors(with_padding=False)
-    error = roundings(terms + 2, number) * region.value(abs(values)) + terms * number.working.tiny
+    values, terms = x[region.inputs].astype(format.exact), region.divisors(with_padding=False)
+    error = roundings(terms + 2, format) * region.value(abs(values)) + terms * format.working.tiny
     return Estimate(region.value(values), error)
 
 
 def backward(case: Case, dy: Array, x: Array, box: Box) -> Estimate:
-    number = case.number
+    format = case.format
     covering = (axis.windows(part) for axis, part in zip(geometry(case), box[2:], strict=True))
     region = Region(case, (*box[:2], *covering))
-    gradient = dy[region.windows].astype(number.exact)
+    gradient = dy[region.windows].astype(format.exact)
     if case.mode.startswith("max"):
         value, size, terms = _routed(region, gradient, x, box)
-        error = roundings(np.maximum(terms - 1, 0), number) * size
+        error = roundings(np.maximum(terms - 1, 0), format) * size
         return Estimate(value, error, free=np.isnan(x[box]))  # NaNs have no order among them
     gradient /= region.divisors(case.mode == "average_include_padding")
     value, size, terms = (
         _shared(region, values, box)
         for values in (gradient, abs(gradient), np.ones_like(gradient[:1, :1]))
     )
-    return Estimate(value, roundings(terms + 2, number) * size + terms * number.working.tiny)
+    return Estimate(value, roundings(terms + 2, format) * size + terms * format.working.tiny)
 
 
 def _shared(region: Region, values: Array, box: Box) -> Array:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from conformance.numerics import Array
+from conformance.cases.numerics import Array
 
 DIRECT = 8  # up to this window, combining shifted slices is the quicker way
 

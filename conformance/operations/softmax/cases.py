@@ -3,10 +3,18 @@
 from collections.abc import Iterator
 from itertools import product
 
-from conformance.case import Case, Operation
-from conformance.data import GROUPED, SPECIAL
-from conformance.numerics import FLOATS
-from conformance.options import BLENDS, EDGE_SIZES, MIXED_LAYOUTS, SAME_LAYOUTS, VIEW_LAYOUTS
+from conformance.cases.blended import (
+    BLENDS,
+    DIRECTIONS,
+    EDGE_SIZES,
+    MIXED_LAYOUTS,
+    SAME_LAYOUTS,
+    VIEW_LAYOUTS,
+)
+from conformance.cases.case import Case
+from conformance.cases.data import GROUPED, SPECIAL
+from conformance.cases.numerics import FLOATS
+from conformance.cases.operation import Operation
 
 ALGORITHMS = ("accurate", "log", "fast")
 
@@ -19,8 +27,8 @@ _LONG_INSTANCES = (8193, 16385, 24577, 32769, 65535)
 
 
 def default(operation: Operation) -> Iterator[Case]:
-    for algorithm, backward, dtype in product(ALGORITHMS, (False, True), FLOATS):
-        base = Case(operation, algorithm, backward, dtype, (2, 5, 3, 7))
+    for algorithm, direction, dtype in product(ALGORITHMS, DIRECTIONS, FLOATS):
+        base = Case(operation, algorithm, direction, dtype, (2, 5, 3, 7))
         for n in (*EDGE_SIZES, 16, 64, 128, 2047, 2049, 4097):
             yield base.but((3, n, 1, 1))
             yield base.but((2, n, 1, 3))
@@ -47,16 +55,18 @@ def default(operation: Operation) -> Iterator[Case]:
             yield base.but(in_=source, out=result)
         yield from (base.but(axis=axis) for axis in (0, 2, 3))
         yield from _special_values(base)
-        if backward:
+        if direction == "backward":
             yield base.but(dy="subnormal")
             for shape, data in product(((14, 33, 1, 1), (2, 9, 1, 7)), ("typical", *GROUPED)):
                 yield base.but(shape, data=data, chained=True)
-    yield Case(operation, "accurate", False, "int8", (8, 2, 1, 1), {"alpha": 100.0, "data": "ties"})
+    yield Case(
+        operation, "accurate", "forward", "int8", (8, 2, 1, 1), {"alpha": 100.0, "data": "ties"}
+    )
 
 
 def _special_values(base: Case) -> Iterator[Case]:
     """Each special pattern on each kernel."""
-    has_long_kernels = base.dtype == "float32" and not base.backward
+    has_long_kernels = base.dtype == "float32" and not base.is_gradient
     for data in SPECIAL:
         if base.mode == "fast" and data not in (*_TAME_DATA, *GROUPED):
             continue

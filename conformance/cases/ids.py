@@ -1,0 +1,69 @@
+"""Reading a case from its id."""
+
+from typing import Any
+
+from conformance.cases import options
+from conformance.cases.case import Case
+from conformance.cases.grammar import Parts, split
+from conformance.cases.numerics import FORMATS
+from conformance.cases.operation import Operation
+from conformance.errors import UsageError
+from conformance.operations import OPERATIONS
+
+MOST_ELEMENTS = 2**32
+LARGE = 2**24  # a case with more elements is not in the default run
+MOST_AXES = 8
+LONGEST_ID = 400
+GRAMMAR = "OPERATION/MODE/DIRECTION/DTYPE/SHAPE[/OPTION...]"
+
+
+def parse(text: str) -> Case:
+    """Return the case that an id names. Case, spaces and the order of options do not matter."""
+    try:
+        if len(text) > LONGEST_ID:
+            raise ValueError(f"it has over {LONGEST_ID} characters")
+        return validated(_read([part.strip() for part in text.lower().split("/")]))
+    except ValueError as error:
+        raise UsageError(f"{text[:LONGEST_ID]!r} is not a case id: {error}") from None
+
+
+def _read(parts: list[str]) -> Case:
+    if len(parts) < 5:
+        raise ValueError(f"an id is {GRAMMAR}")
+    operation = OPERATIONS[options.one_of(OPERATIONS)(parts[0])]
+    mode = options.one_of(operation.modes)(parts[1])
+    direction = options.one_of(operation.directions)(parts[2])
+    dtype, shape = options.one_of(FORMATS)(parts[3]), options.sizes(parts[4])
+    return Case(operation, mode, direction, dtype, shape, read_options(operation, parts[5:]))
+
+
+def read_options(operation: Operation, parts: list[str]) -> dict[str, Any]:
+    settings = {}
+    for part in parts:
+        name, _, value = map(str.strip, part.partition("="))
+        if options.one_of(operation.options)(name) in settings:
+            raise ValueError(f"{name} is given twice")
+        try:
+            settings[name] = operation.options[name].read(value)
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+    return settings
+
+
+def validated(case: Case) -> Case:
+    """Return a case in its canonical form, or raise ValueError."""
+    if min(case.shape) < 1 or len(case.shape) > MOST_AXES:
+        raise ValueError(f"a shape has 1 to {MOST_AXES} sizes, each at least 1")
+    case = case.operation.normalized(case)
+    if case.cost > MOST_ELEMENTS:
+        raise ValueError(f"it has {case.cost} elements, and the limit is 2^32")
+    return case
+
+
+def plan_family(case_id: str) -> Parts:
+    """What the ids of cases that may share a plan have in common. Each example stands alone."""
+    parts = split(case_id)
+    if parts.operation not in OPERATIONS:
+        return parts if parts.operation == "example" else parts._replace(rest=())
+    known, (_, *given) = OPERATIONS[parts.operation].options, parts.rest
+    return parts._replace(rest=tuple(w for w in given if known[w.partition("=")[0]].picks_plans))

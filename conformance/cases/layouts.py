@@ -1,0 +1,39 @@
+"""The ways in which a tensor can lie in its storage."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from conformance.cases.numerics import Array, Ints
+
+
+class Layout(NamedTuple):
+    storage: Callable[[Ints], Ints]  # the shape of the packed storage
+    view: Callable[[Array, Ints], Array]  # the tensor within that storage
+
+
+def _nhwc(shape: Ints) -> Ints:
+    return (*shape[:1], *shape[2:], *shape[1:2])
+
+
+LAYOUTS = {
+    "nchw": Layout(lambda s: s, lambda a, s: a),
+    "nhwc": Layout(_nhwc, lambda a, s: np.moveaxis(a, -1, min(1, len(s) - 1))),
+    "sliced": Layout(
+        lambda s: (s[0], *(n + 1 + (n > 1) for n in s[1:])),
+        lambda a, s: a[(slice(None), *(slice(1, n + 1) for n in s[1:]))],
+    ),
+    "spaced": Layout(
+        lambda s: (s[0], math.prod(s[1:]) + 8), lambda a, s: a[:, :-8].reshape(s, copy=False)
+    ),
+    "stepped": Layout(lambda s: (*s, 2), lambda a, s: a[..., 0]),
+    "transposed": Layout(lambda s: s[::-1], lambda a, s: a.T),
+    "offset": Layout(lambda s: (math.prod(s) + 1,), lambda a, s: a[1:].reshape(s)),
+    "reversed": Layout(lambda s: s, lambda a, s: np.flip(a)),
+    "broadcast": Layout(
+        lambda s: (1, *s[1:]),
+        lambda a, s: np.lib.stride_tricks.as_strided(a, s, (0, *a.strides[1:])),
+    ),
+}

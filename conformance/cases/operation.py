@@ -1,0 +1,139 @@
+"""What the shared code needs to know of an operation."""
+
+import importlib
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from importlib.util import find_spec
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from conformance.cases.case import Arrays, Case, Option, TensorSpec
+from conformance.cases.numerics import Array, Estimate, Ints
+from conformance.cases.shapes import Box, lessened
+
+if TYPE_CHECKING:
+    from conformance.judging.defect import Defect
+
+
+class Arguments(NamedTuple):
+    """A call of the function that a target defines for a case."""
+
+    arrays: Arrays  # the case's tensors, or other views of them
+    positional: tuple[Any, ...]  # after the inputs
+    keywords: Mapping[str, Any]  # but for `out`; an optional input goes here, and not in `arrays`
+
+
+class Chain(NamedTuple):
+    """A call that the target makes first, to give a case some of its inputs."""
+
+    case: Case
+    inputs: Arrays
+    feeds: Mapping[str, str]  # each of the later case's inputs, with the output that becomes it
+
+
+class Operation(ABC):
+    """All that the suite knows about one operation.
+
+    Its package names it `OPERATION`, and may have the modules that `part` lists.
+    """
+
+    name: str
+    modes: Sequence[str]
+    directions: Sequence[str]  # the forward one first
+    options: Mapping[str, Option]
+    is_elementwise = False  # then it has no sums, and `sweep` can check its forward direction
+    hunts_large_cases = False  # whether `hunt` should favour it among the largest sizes
+
+    @abstractmethod
+    def normalized(self, case: Case) -> Case:
+        """Fill in what an id may leave out, and raise ValueError if it makes no sense."""
+
+    @abstractmethod
+    def tensors(self, case: Case) -> dict[str, TensorSpec]:
+        """The inputs, in the order in which a target's function takes them, then the outputs."""
+
+    @abstractmethod
+    def inputs(self, case: Case) -> dict[str, Array]:
+        """Generate the inputs. An output that is also read gets typical values unless given."""
+
+    @abstractmethod
+    def arguments(self, case: Case, arrays: Arrays) -> Arguments: ...
+
+    @abstractmethod
+    def boxes(self, case: Case, output: str) -> Iterator[Box]:
+        """Divide an output into boxes that are cheap to judge one at a time."""
+
+    @abstractmethod
+    def estimate(self, case: Case, inputs: Arrays, box: Box, output: str) -> Estimate:
+        """The exact result in a box of an output, with its error bound."""
+
+    @abstractmethod
+    def cases(self) -> Iterator[Case]:
+        """The cases of the default run. Those that share a kernel stand together."""
+
+    @abstractmethod
+    def random_case(self, chance: random.Random, dtype: str, direction: str, size: int) -> Case:
+        """A case with about `size` elements, for `hunt`."""
+
+    def large_cases(self) -> Iterator[Case]:
+        """The cases that need many GiB."""
+        return iter(())
+
+    def varied(self, chance: random.Random, case: Case, is_small: bool) -> Case:
+        """A random case with random layouts and data."""
+        return case
+
+    def simpler(self, case: Case) -> Iterator[Case]:
+        """Cases that may fail in the same way, for `hunt` to shrink one. They need not be valid."""
+        yield replace(case, dtype="float32")
+        yield from map(case.but, lessened(case.shape, 1))
+
+    def stored(self, case: Case, estimate: Estimate, old: Array) -> Estimate:
+        """What an output must hold, given the result and its old contents."""
+        return estimate
+
+    def chain(self, case: Case) -> Chain | None:
+        return None
+
+    def group(self, case: Case) -> Ints:
+        """The extents of a box of the main input that holds a whole row or window."""
+        return (*[1] * (len(case.shape) - 1), 32)  # a warp's worth
+
+    def is_broadcast(self, case: Case, name: str) -> bool:
+        """Whether all images of a tensor must have the same values."""
+        return case.tensors[name].layout == "broadcast"
+
+    def sources(self, case: Case, index: Ints, output: str) -> dict[str, Any]:
+        """For a failure's message: the index of the inputs on which one element depends."""
+        shape = case.tensors[output].shape
+        inputs = (name for name in case.tensors if name not in case.outputs)
+        return {name: index if case.tensors[name].shape == shape else ... for name in inputs}
+
+    def is_repeatable(self, case: Case) -> bool:
+        return True
+
+    def function(self, direction: str) -> str:
+        """The name of the function that a target defines for a direction."""
+        return self.name if direction == self.directions[0] else f"{self.name}_{direction}"
+
+    def part(self, name: str) -> ModuleType | None:
+        """One of the operation's own modules, if it has that one.
+
+        `defects` has DEFECTS, and `named` has CASES. `with_numpy` and `with_torch` have the
+        targets' functions, and `with_cudnn` has `call_for`.
+        """
+        if name not in self._parts:
+            path = f"{type(self).__module__}.{name}"
+            self._parts[name] = importlib.import_module(path) if find_spec(path) else None
+        return self._parts[name]
+
+    @cached_property
+    def _parts(self) -> dict[str, ModuleType | None]:
+        return {}
+
+    @property
+    def defects(self) -> Sequence["Defect"]:
+        return getattr(self.part("defects"), "DEFECTS", ())

@@ -1,0 +1,47 @@
+"""Readers of the values of an id's options."""
+
+import math
+import re
+from collections.abc import Callable, Collection
+
+from conformance.cases.case import Option
+from conformance.cases.numerics import Ints
+
+
+def sizes(text: str) -> Ints:
+    if not re.fullmatch(r"[0-9]{1,12}(x[0-9]{1,12})*", text):
+        raise ValueError(f"{text!r} is not whole numbers joined by x, such as 2x3")
+    return tuple(map(int, text.split("x")))
+
+
+def number(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not a number") from None
+    if not math.isfinite(value) or (value and not 1e-30 <= abs(value) <= 1e30):
+        raise ValueError(f"{text} is neither 0 nor of a size from 1e-30 to 1e30")
+    return value + 0.0  # -0 and 0 are one id
+
+
+def numbers(text: str) -> tuple[float, ...]:
+    return tuple(map(number, text.split(",")))
+
+
+def one_of(choices: Collection[str]) -> Callable[[str], str]:
+    def read(text: str) -> str:
+        if text not in choices:
+            raise ValueError(f"{text!r} is not one of {', '.join(choices)}")
+        return text
+
+    return read
+
+
+def _flag(text: str) -> bool:
+    if text:
+        raise ValueError("it takes no value")
+    return True
+
+
+FLAG = Option(_flag, False)
+NAN = Option(one_of(("propagate", "ignore")), "propagate")

@@ -1,0 +1,1 @@
+"""From a target's outputs to a case's status."""

@@ -1,0 +1,14 @@
+"""The ways in which a case can go wrong."""
+
+from typing import NamedTuple
+
+
+class Finding(NamedTuple):
+    """One way in which a case went wrong."""
+
+    kind: str  # one of `results.KINDS`
+    text: str
+    outputs: int = 0  # how many are wrong or unwritten
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.text}"

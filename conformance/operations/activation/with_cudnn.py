@@ -1,0 +1,27 @@
+"""Activations for the cuDNN targets."""
+
+from conformance.cases.blended import blend_of
+from conformance.cases.case import Case
+from conformance.targets.cudnn import at_least_4d, for_legacy_call
+from cudnn_ctypes._internal.calls import Blend, Call, Tensors, activation
+
+
+def call_for(case: Case, target: str, tensors: Tensors) -> Call | None:
+    """The call to launch as it is, or None for the array function."""
+    has_legacy = case.mode in activation.LEGACY_MODES
+    if target == "cudnn" and has_legacy:
+        return _legacy_call(case, tensors)
+    if target == "cudnn-graph" and case.format.is_integer:
+        raise NotImplementedError("the graph API has no int8 here")
+    lacks_gradient = case.is_gradient and case.mode == "elu" and case["coef"][0] <= 0
+    if case.dtype == "float64" and (target == "cudnn-graph" or lacks_gradient or not has_legacy):
+        raise NotImplementedError("the graph API has no float64 pointwise engine")
+    return None
+
+
+def _legacy_call(case: Case, tensors: Tensors) -> Call:
+    tensors = for_legacy_call(tensors, at_least_4d(case, list(range(len(case.shape)))))
+    if case.is_gradient and len({tensor.view.steps for tensor in tensors.values()}) > 1:
+        raise NotImplementedError("cuDNN's activation gradient takes one layout for all tensors")
+    settings = activation.recipe(case.mode, case["coef"], case["nan"])
+    return activation.FORMS[case.direction].call([settings], tensors, Blend(**blend_of(case)))

@@ -1,0 +1,107 @@
+"""What a run finds."""
+
+import hashlib
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, Literal, NamedTuple
+
+Status = Literal["pass", "fail", "crash", "known", "unsupported"]
+STATUSES: tuple[Status, ...] = ("pass", "fail", "crash", "known", "unsupported")
+KINDS = (
+    "wrong",
+    "unwritten",
+    "stray-write",
+    "changed-input",
+    "unrepeatable",
+    "refused",
+    "exception",
+    "example",
+    "crash",
+)
+
+OPENING = "setup/open-target"  # what fails if a target cannot be opened; it is in no list
+
+
+def selection_digest(case_ids: Iterable[str]) -> str:
+    return hashlib.blake2b("\n".join(sorted(case_ids)).encode(), digest_size=8).hexdigest()
+
+
+class Exit(IntEnum):
+    """The exit codes of every command."""
+
+    CONFORMS = 0
+    FAILED = 1
+    USAGE = 2
+    NOT_TESTED = 3
+
+
+def gravest(codes: Collection[Exit]) -> Exit:
+    """A failure that was found outweighs whatever was left undone."""
+    return Exit.FAILED if Exit.FAILED in codes else max(codes)
+
+
+@dataclass(slots=True)
+class Result:
+    """The outcome of one case."""
+
+    id: str
+    status: Status
+    error: float | None = None  # the worst error, in ULP of the exact result; may be infinite
+    digest: str | None = None  # of the output's bits; None where they need not repeat
+    defects: tuple[str, ...] = ()  # the known defects that explain a `known` status
+    kinds: tuple[str, ...] = field(default=(), kw_only=True)  # the ways in which it failed
+    message: str = ""  # what went wrong, or why the target declined; may have several lines
+    not_run: bool = False  # `unsupported` for want of memory or by the suite's fault, so exit 3
+
+
+class Binade(NamedTuple):
+    """A sweep's findings for the inputs that share one sign and one exponent."""
+
+    start: float  # the input nearest to zero; infinite for the infinities and NaNs
+    error: float  # the worst error, in ULP; may be infinite
+    input: float  # where that error is; may be infinite or NaN
+    bound: float  # the bound at that input, in ULP
+    digest: str
+
+
+@dataclass(slots=True)
+class Sweep:
+    """The outcome of checking every bit pattern of a dtype through one activation."""
+
+    result: Result  # its id is sweep/MODE/DTYPE, then /coef=... where the mode has one
+    correctly_rounded: float  # the share of all inputs, from 0 to 1
+    binades: list[Binade]
+
+
+@dataclass(slots=True)
+class Run:
+    """One run of cases or sweeps, on one target and one device."""
+
+    target: str
+    environment: dict[str, Any]  # flat: text, numbers and None
+    cases: list[Result] = field(default_factory=list)
+    sweeps: list[Sweep] = field(default_factory=list)
+    complete: bool = True  # False if it was interrupted
+    strict: bool = False  # whether known defects count as failures
+    shard: tuple[int, int] | None = None  # (I, N), counted from 1
+    selection: str = ""  # a digest of the ids selected before sharding, shared by all shards
+    untested: str = ""  # what was asked for and did not run, and why
+    seconds: float = 0.0
+
+    @property
+    def results(self) -> list[Result]:
+        """The cases and the sweeps alike."""
+        return [*self.cases, *(sweep.result for sweep in self.sweeps)]
+
+    def is_failure(self, result: Result) -> bool:
+        return result.status in ("fail", "crash") or (self.strict and result.status == "known")
+
+    def verdict(self) -> tuple[Exit, str]:
+        """Return the exit code, and the line that every report leads with."""
+        from conformance.results.verdict import (
+            verdict_of,  # it needs NumPy, which `report` does without
+        )
+
+        verdict = verdict_of(self)
+        return verdict.code, str(verdict)

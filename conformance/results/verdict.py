@@ -1,0 +1,130 @@
+"""What a run comes to: its exit code, and the line that every report leads with."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from conformance.cases.grammar import split
+from conformance.judging.defect import Severity
+from conformance.operations import DEFECTS
+from conformance.reports import counted
+from conformance.results import Exit, Result, Run
+from conformance.results.grouping import group
+
+UNKNOWN_SEVERITY = "unknown severity"  # a later release's defect, which may be of the worst kind
+_GRAVEST_FIRST = [Severity.WRONG_VALUE, UNKNOWN_SEVERITY, Severity.CRASH, Severity.ACCURACY]
+_LONGEST_REASON = 200  # characters
+
+
+class Verdict(NamedTuple):
+    code: Exit
+    headline: str
+    remarks: list[str]
+    has_reservations: bool  # the exit code is 0, and yet the target cannot be said to conform
+
+    def __str__(self) -> str:
+        return " ".join([self.headline, *self.remarks])
+
+
+def severity(defect: str) -> str:
+    return DEFECTS[defect].severity if defect in DEFECTS else UNKNOWN_SEVERITY
+
+
+def _gravest_first(defects: Iterable[str]) -> list[str]:
+    return sorted(defects, key=lambda name: _GRAVEST_FIRST.index(severity(name)))
+
+
+def name_defects(result: Result) -> str:
+    return ", ".join(f"{name} ({severity(name)})" for name in _gravest_first(result.defects))
+
+
+def defects_seen(results: Iterable[Result]) -> dict[str, list[Result]]:
+    """The results that showed each known defect, the gravest defect first."""
+    seen: dict[str, list[Result]] = {}
+    for result in results:
+        for name in result.defects or (["unnamed"] if result.status == "known" else []):
+            seen.setdefault(name, []).append(result)
+    return {name: seen[name] for name in _gravest_first(seen)}
+
+
+def by_reason(results: Iterable[Result]) -> list[list[Result]]:
+    """Group results, the commonest reason first. Reasons that differ only in numbers are one."""
+    groups = group(results, lambda result: re.sub(r"\b\d+\b", "", reason(result)))
+    return sorted(groups.values(), key=len, reverse=True)
+
+
+def reason(result: Result) -> str:
+    return result.message.partition("\n")[0] or "no reason given"
+
+
+def verdict_of(run: Run) -> Verdict:
+    results, defects = run.results, defects_seen(run.results)
+    counts = Counter(result.status for result in results)
+    passed, tested = counts["pass"], len(results) - counts["unsupported"]
+    not_run = [result for result in results if result.not_run]
+    declined = [r for r in results if r.status == "unsupported" and not r.not_run]
+    share = f"{passed:,}" if passed == tested else f"{passed:,} of {tested:,}"
+    passes = f"{share} passed on {run.target}."
+    remarks, code, has_reservations = [], Exit.NOT_TESTED, False
+
+    if failed := sum(map(run.is_failure, results)):
+        code, headline = Exit.FAILED, f"FAILED: {failed:,} of {tested:,} on {run.target}."
+        remarks += [] if run.complete else ["The run was interrupted."]
+    elif not run.complete:
+        headline = f"INTERRUPTED after {tested:,} on {run.target}."
+    elif not tested:
+        headline = f"NOTHING TESTED on {run.target}."
+    elif not_run:
+        headline = f"INCOMPLETE: {passes}"
+    else:
+        reservation = _reservation(defects, passed, results)
+        code, headline = Exit.CONFORMS, f"{reservation or 'CONFORMS'}: {passes}"
+        has_reservations = bool(reservation)
+
+    if not_run:
+        remarks.append(f"{counted(len(not_run), 'case')} could not run{_why(not_run)}")
+    if defects:
+        remarks.append(_count_defects(defects))
+    if declined:
+        part = f"{len(declined):,} of {len(results):,} ({_percent(len(declined), len(results))})"
+        remarks.append(f"Declined {part}{_why(declined)}")
+    return Verdict(code, headline, remarks + [run.untested] * bool(run.untested), has_reservations)
+
+
+def _reservation(defects: Iterable[str], passed: int, results: list[Result]) -> str | None:
+    """What a run with no failure says in place of CONFORMS, if it has not earned that word."""
+    if not passed or any(severity(name) != Severity.ACCURACY for name in defects):
+        return "NOTHING NEW"
+    tested = [result for result in results if result.status != "unsupported"]
+    lacks_a_function = _functions(tested) != _functions(results)
+    return "PARTLY TESTED" if lacks_a_function or 2 * len(tested) <= len(results) else None
+
+
+def _functions(results: list[Result]) -> set[tuple[str, ...]]:
+    """Each operation and direction that the results are for."""
+    parts = (split(result.id) for result in results)
+    return {(part.operation, part.direction) for part in parts if part.direction}
+
+
+def _count_defects(defects: dict[str, list[Result]]) -> str:
+    cases = len({result.id for results in defects.values() for result in results})
+    counts = Counter(map(severity, defects))
+    shown = [kind for kind in _GRAVEST_FIRST if counts[kind] or kind != UNKNOWN_SEVERITY]
+    kinds = ", ".join(f"{counts[kind]:,} {kind}" for kind in shown)
+    return (
+        f"{counted(cases, 'case')} showed {counted(len(defects), 'known cuDNN defect')}: {kinds}."
+    )
+
+
+def _why(results: list[Result]) -> str:
+    commonest, *others = by_reason(results)
+    text = reason(commonest[0])[:_LONGEST_REASON].removesuffix(".")
+    return f", {len(commonest):,} of them for one reason: {text}." if others else f": {text}."
+
+
+def _percent(part: int, whole: int) -> str:
+    """Never rounds some to none, or most to all."""
+    if 100 * part < whole:
+        return "under 1%"
+    return f"{100 * part // whole}%"

@@ -1,0 +1,1 @@
+"""Running many cases, sweeps and hunts on worker processes."""

@@ -1,0 +1,8 @@
+"""Imported once by the process that workers are forked from, so that each starts at once."""
+
+import cuda.bindings.driver  # noqa: F401
+
+from conformance.operations import OPERATIONS
+
+for operation in OPERATIONS.values():
+    operation.part("with_cudnn")

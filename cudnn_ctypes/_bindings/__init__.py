@@ -1,0 +1,1 @@
+"""cuDNN's enums and prototypes, as its headers have them."""

@@ -1,0 +1,1 @@
+"""The GPU's side: the driver, memory, and every library's arrays."""

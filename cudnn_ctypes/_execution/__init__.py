@@ -1,0 +1,1 @@
+"""From an array function's arguments to launches, for any operation."""

@@ -1,0 +1,129 @@
+"""Checking and planning a call once, so that repeating it only launches."""
+
+import functools
+import inspect
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from cudnn_ctypes._device import cuda
+from cudnn_ctypes._device.array import DeviceArray
+from cudnn_ctypes._device.interop import READERS, ArrayLibrary, Fingerprint, Operand
+from cudnn_ctypes._device.memory import when_idle
+from cudnn_ctypes._device.operands import check_outputs, check_overlaps, chosen_stream, same_device
+from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError
+from cudnn_ctypes._execution.dispatch import completed, normalized
+from cudnn_ctypes._execution.function import PUBLIC, ArrayFunction
+from cudnn_ctypes._execution.launch import launcher
+from cudnn_ctypes._execution.planning import decoded, in_place_pairs, placed, plans
+from cudnn_ctypes._execution.timing import fastest
+from cudnn_ctypes._legacy.leases import thread_lease
+
+_SETTLED = ArrayLibrary(byte_strides=False)
+
+
+def bind(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Callable[[], Any]:
+    """Return `step`, where `step()` does `function(*args, **kwargs)` and returns its `out`.
+
+    `function` is one of the array functions. `bind` itself reads and writes none of the
+    arrays. With no `engine`, it times those that meet the suite's error bound on scratch memory,
+    and takes the fastest. `step` keeps the arrays alive, follows them to new memory, and raises
+    if their layout has changed. With no `stream`, it follows their library's current stream.
+    """
+    inner = PUBLIC.get(function) if inspect.isfunction(function) else None
+    if inner is None:
+        raise ArgumentTypeError(f"bind takes one of the array functions, not {function!r}")
+    try:
+        signature = inspect.signature(function).bind(*args, **kwargs)
+    except TypeError as error:
+        raise ArgumentTypeError(f"{function.__name__}: {error}") from None
+    signature.apply_defaults()
+    given = signature.arguments
+    inputs = tuple(given.pop(name) for name in inner.inputs)
+    outputs, stream = inner.unpacked(given.pop("out")), given.pop("stream")
+    options, types = normalized(inner.options_type(**given))
+    if any(output is None for output in outputs):
+        outputs = completed(inner, options, types, inputs, outputs, stream)
+    result = outputs if len(outputs) > 1 else outputs[0]
+    return _step(inner, options, inputs + outputs, stream, result)
+
+
+def _step(
+    function: ArrayFunction[Any], options: Any, arrays: Sequence[Any], stream: Any, result: Any
+) -> Callable[[], Any]:
+    def read() -> tuple[Fingerprint, ...]:
+        return tuple([READERS[type(array)](array) for array in arrays])
+
+    first = read()
+    operands, in_place = decoded(function, first), in_place_pairs(function, first)
+    placement = placed(function, options, operands, in_place)
+    check_overlaps(operands, function.outputs, function.in_place)
+    pairs, layout = list(zip(arrays, operands.values(), strict=True)), _layout(operands)
+    device = cuda.device(same_device(operands))
+    lease = thread_lease(device.ordinal)
+    # These keep the memory, even if an array is deleted while a kernel still reads it.
+    capsules = [array.__dlpack__() for array, operand in pairs if operand.library.immutable]
+    with device.active(), cuda.outside_capture():
+        candidates = function.candidates(placement, options, bound=True)
+        plan = fastest(list(plans(candidates)), list(operands.values()), lease)
+        if capsules:
+            cuda.synchronize(0)  # from here on they are ready, and need no more ordering
+
+    @functools.lru_cache(8)
+    def launch_for(fingerprints: tuple[Fingerprint, ...]) -> Callable[[], Any]:
+        found = decoded(function, fingerprints)
+        if (_layout(found), in_place_pairs(function, fingerprints)) != (layout, in_place):
+            raise ArgumentError(
+                "a bound array has changed its shape, strides, dtype, alignment or overlap"
+            )
+        check_outputs(found, function.outputs)
+        check_overlaps(found, function.outputs, function.in_place)
+        items = list(found.values())
+        handle = chosen_stream(items)[0] if stream is None else cuda.stream_handle(stream)
+        settled = [
+            item._replace(stream=handle, library=_SETTLED) if item.library.immutable else item
+            for item in items
+        ]
+        return launcher(plan, settled, handle, lease, result)
+
+    needs = [
+        (array, operand.library.bytes_left, operand.base + operand.extent[1] - operand.pointer)
+        for array, operand in pairs
+        if operand.library.bytes_left
+    ]
+    changeable = [(READERS[type(a)], a) for a, operand in pairs if _can_change(a, operand)]
+    last = [reader(array) for reader, array in changeable], launch_for(first)
+    outputs = pairs[len(function.inputs) :]
+    hooks = [(item.library.on_write, array) for array, item in outputs if item.library.on_write]
+
+    def step() -> Any:
+        nonlocal last
+        for array, bytes_left, need in needs:
+            if bytes_left(array) < need:
+                raise ArgumentError("a bound array has lost its memory")
+        seen, launch = last
+        if changeable and seen != (now := [reader(array) for reader, array in changeable]):
+            last = now, (launch := launch_for(read()))
+        for on_write, array in hooks:
+            on_write(array)
+        return launch()
+
+    if capsules:
+        weakref.finalize(step, _release, device, capsules).atexit = False
+    return step
+
+
+def _layout(operands: Mapping[str, Operand]) -> list[object]:
+    return [(operand.view, operand.dtype, operand.device) for operand in operands.values()]
+
+
+def _can_change(array: Any, operand: Operand) -> bool:
+    """Whether a step must read an array again each time."""
+    if isinstance(array, DeviceArray):
+        return array._memory.in_graph  # reading it waits for the replays
+    return not operand.library.immutable
+
+
+def _release(device: cuda.Device, capsules: list[object]) -> None:
+    if not cuda.forked:
+        when_idle(device, capsules.clear)

@@ -1,0 +1,93 @@
+"""Small kernels that find the outputs which cuDNN gets wrong, and compute those again."""
+
+import ctypes
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from cudnn_ctypes._arguments import DType, scalar_type
+from cudnn_ctypes._device import cuda
+from cudnn_ctypes._device.views import View
+from cudnn_ctypes._execution import compiler
+from cudnn_ctypes._legacy.calls import Blend
+from cudnn_ctypes._legacy.handle import BaseHandle
+
+RANK = 5
+_MOST_INPUTS = 3
+_VECTOR_BYTES = 16
+
+
+class Repair(NamedTuple):
+    """A function in an operation's repairs.cu, and the values of that file's `Settings`."""
+
+    package: str
+    function: str
+    watched: str  # the tensor whose values tell where to mend
+    settings: tuple[float, ...]
+    shaped: Callable[[Sequence[View]], Sequence[View]]  # gives the views the kernel's axes
+    threads: int = 0  # by default, one for each vector of the watched tensor
+    runs_first: bool = False  # it mends an input that cuDNN is about to overwrite
+
+
+class RepairCall(NamedTuple):
+    """One launch of a repair."""
+
+    repair: Repair
+    arrays: tuple[View, ...]  # those of `Call` in repairs.cu
+    dtype: DType
+    blend: Blend
+
+    @staticmethod
+    def of(
+        repair: Repair, views: Mapping[str, View], old: View, dtype: DType, blend: Blend
+    ) -> "RepairCall":
+        """`views` ends with the output, and `old` holds what that held before."""
+        *inputs, out, old = shaped = [
+            view.select([*[None] * (RANK - len(view.shape)), *range(len(view.shape))])
+            for view in repair.shaped([*views.values(), old])
+        ]
+        unused, watched = [out] * (_MOST_INPUTS - len(inputs)), list(views).index(repair.watched)
+        return RepairCall(repair, (*inputs, *unused, out, old, shaped[watched]), dtype, blend)
+
+    def build(self) -> "_Launchable":
+        return _Launchable(self)
+
+
+class _Launchable:
+    function = "cuLaunchKernel"
+    workspace = 0
+
+    def __init__(self, call: RepairCall) -> None:
+        repair, self._views, dtype, blend = call
+        watched, self._itemsize = self._views[-1], dtype.itemsize
+        pitch = View.packed(watched.shape, watched.order).strides
+        scalars = (scalar_type(dtype)(value).value for value in blend)
+        self._call_end = _packed(*pitch, watched.size, watched.is_packed(), *scalars)
+        self._settings = ctypes.create_string_buffer(_packed(*repair.settings))
+        threads = repair.threads or -(-watched.size * dtype.itemsize // _VECTOR_BYTES)
+        self._grid = -(-threads // compiler.THREADS), 1, 1, compiler.THREADS, 1, 1
+        ordinal = cuda.device().ordinal
+        self._kernel = compiler.kernel(repair.package, repair.function, dtype, ordinal)
+
+    def prepare(self, handle: BaseHandle, addresses: Sequence[int]) -> Callable[[], int]:
+        arrays = (
+            _packed(
+                addresses[view.buffer] + view.offset * self._itemsize, *view.shape, *view.strides
+            )
+            for view in self._views
+        )
+        call = ctypes.create_string_buffer(b"".join([*arrays, self._call_end]))
+        arguments = (ctypes.c_void_p * 2)(*map(ctypes.addressof, (call, self._settings)))
+        start, kernel, grid = cuda.symbol(self.function), self._kernel, self._grid
+
+        def launch(_alive: object = (call, self)) -> int:
+            if status := start(kernel, *grid, 0, ctypes.c_void_p(handle._stream), arguments, None):
+                cuda.check(self.function, status)
+            return 0
+
+        return launch
+
+
+def _packed(*values: float) -> bytes:
+    """A C struct of doubles and 64-bit integers."""
+    return struct.pack("".join("d" if isinstance(v, float) else "q" for v in values), *values)

@@ -1,0 +1,130 @@
+"""A graph's execution as data, and how it is planned and launched."""
+
+import copy
+import ctypes
+import functools
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+from cudnn_ctypes import raw
+from cudnn_ctypes._arguments import DType
+from cudnn_ctypes._device import capabilities, captures, cuda
+from cudnn_ctypes._device.tensors import WORKSPACE, Tensor
+from cudnn_ctypes._errors import MachineLimitError, StatusError, UnsupportedError
+from cudnn_ctypes._graph import engines
+from cudnn_ctypes._graph.backend import Descriptor, Node
+from cudnn_ctypes._graph.engines import Engine, ExecutionPlan
+from cudnn_ctypes._legacy.handle import BaseHandle
+from cudnn_ctypes._legacy.leases import thread_lease
+
+CACHED_PLANS = 256
+_NO_ENGINE = "the graph API has no engine for these tensors"
+
+
+class GraphCall(NamedTuple):
+    """One execution of a graph. Tensors and scalars go by their unique ids."""
+
+    operations: tuple[Node, ...]
+    tensors: Mapping[int, Tensor]
+    scalars: Mapping[int, float]
+    engine: Engine | None = None  # by default, the heuristics' first choice
+
+    def graph(self) -> engines.Graph:
+        """The graph on the active device, which can list its engines."""
+        return _graph(self.operations, cuda.device().ordinal)
+
+    def offered(self) -> Iterator[Engine]:
+        """The heuristics' choices, and then the fallback list."""
+        for heuristic in engines.HEURISTICS:
+            yield from self._cached(_offered, heuristic)
+
+    def with_choice(self, nth: int = 0, avoided: Collection[int] = ()) -> Self:
+        """This call on the nth configuration offered, not counting some engines."""
+        choices = (engine for engine in self.offered() if engine.number not in avoided)
+        for count, engine in enumerate(choices):
+            if count == nth:
+                return self._replace(engine=engine)
+        raise _explained(UnsupportedError(_NO_ENGINE), self._dtypes(), cuda.device().ordinal)
+
+    def build(self) -> "_Launchable":
+        return _Launchable(self, self._cached(_plan, self.engine or self.with_choice().engine))
+
+    def _dtypes(self) -> frozenset[DType]:
+        return frozenset(tensor.dtype for tensor in self.tensors.values())
+
+    def _cached(self, step: Callable[..., Any], argument: Hashable) -> Any:
+        outcome = _outcome(step, self.operations, argument, self._dtypes(), cuda.device().ordinal)
+        if isinstance(outcome, UnsupportedError):
+            raise copy.copy(outcome)  # or the cached one would gather tracebacks
+        return outcome
+
+
+def _graph(operations: tuple[Node, ...], device: int) -> engines.Graph:
+    return engines.Graph(operations, thread_lease(device).handle)
+
+
+def _offered(graph: engines.Graph, heuristic: str, _: BaseHandle) -> list[Engine]:
+    return graph.offered(heuristic)
+
+
+def _plan(graph: engines.Graph, engine: Engine, handle: BaseHandle) -> ExecutionPlan:
+    return graph.plan(engine, handle)
+
+
+@functools.lru_cache(2 * CACHED_PLANS)
+def _outcome(
+    step: Callable[..., Any],
+    operations: tuple[Node, ...],
+    argument: Hashable,
+    dtypes: frozenset[DType],
+    device: int,
+) -> Any:
+    """The result of a step of planning, or why cuDNN refused it. Either is slow to find."""
+    try:
+        with cuda.outside_capture():
+            return step(_graph(operations, device), argument, thread_lease(device).handle)
+    except (UnsupportedError, StatusError) as error:
+        explained = _explained(error, dtypes, device)
+        if not isinstance(explained, UnsupportedError):
+            raise
+        return copy.copy(explained)
+
+
+def _explained(error: Exception, dtypes: Collection[DType], device: int) -> Exception:
+    for dtype in dtypes:
+        if reason := capabilities.of_graphs(dtype, device):
+            return MachineLimitError(reason)
+    if isinstance(error, StatusError) and "NOT_SUPPORTED" in error.status_name:
+        return UnsupportedError(f"{_NO_ENGINE}: {error}")
+    return error
+
+
+class _Launchable(NamedTuple):
+    call: GraphCall
+    plan: ExecutionPlan
+    function: str = "cudnnBackendExecute"
+
+    @property
+    def workspace(self) -> int:
+        return self.plan.workspace
+
+    def prepare(self, handle: BaseHandle, addresses: Sequence[int]) -> Callable[[], int]:
+        scalars = {uid: ctypes.c_float(value) for uid, value in self.call.scalars.items()}
+        pointers = {uid: ctypes.addressof(scalar) for uid, scalar in scalars.items()}
+        pointers |= {uid: tensor.address(addresses) for uid, tensor in self.call.tensors.items()}
+        pack = Descriptor(
+            "VARIANT_PACK",
+            unique_ids=list(pointers),
+            data_pointers=[ctypes.c_void_p(pointer) for pointer in pointers.values()],
+            workspace=ctypes.c_void_p(addresses[WORKSPACE]),
+        )
+        plan, execute = self.plan, raw.undeclared(self.function)
+        arguments = handle.pointer, plan.descriptor.pointer, pack.pointer
+
+        def launch(_alive: object = (pack, scalars)) -> int:
+            if cuda.is_capturing(handle._stream):
+                captures.hold(handle._stream, plan)  # the graph will refer to its kernel
+            with plan.lock:
+                return execute(*arguments)  # type: ignore[no-any-return]
+
+        return launch

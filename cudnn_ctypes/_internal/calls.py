@@ -1,0 +1,34 @@
+"""Calls as data, and what it takes to launch them with none of the wrapper's guards."""
+
+from cudnn_ctypes._device import capabilities
+from cudnn_ctypes._device.array import array_over
+from cudnn_ctypes._device.memory import Memory
+from cudnn_ctypes._device.tensors import Tensor, Tensors
+from cudnn_ctypes._device.views import View
+from cudnn_ctypes._legacy.calls import Blend, BlendedForm
+from cudnn_ctypes._legacy.handle import Call, execute
+from cudnn_ctypes._operations.activation import calls as activation
+from cudnn_ctypes._operations.pooling import calls as pooling
+from cudnn_ctypes._operations.pooling import hazards as pooling_hazards
+from cudnn_ctypes._operations.pooling.windows import Windows
+from cudnn_ctypes._operations.softmax import calls as softmax
+from cudnn_ctypes._operations.softmax import hazards as softmax_hazards
+
+__all__ = [
+    "Blend",
+    "BlendedForm",
+    "Call",
+    "Memory",
+    "Tensor",
+    "Tensors",
+    "View",
+    "Windows",
+    "activation",
+    "array_over",
+    "capabilities",
+    "execute",
+    "pooling",
+    "pooling_hazards",
+    "softmax",
+    "softmax_hazards",
+]

@@ -1,0 +1,1 @@
+"""What cuDNN's legacy calls share: the handle, descriptors and the record of a call."""

@@ -1,0 +1,111 @@
+"""A legacy call as data, and how it is launched."""
+
+import ctypes
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from cudnn_ctypes import raw
+from cudnn_ctypes._arguments import DType, real, scalar_type
+from cudnn_ctypes._device.tensors import WORKSPACE, Tensor, Tensors
+from cudnn_ctypes._legacy.descriptors import LegacyDescriptor, Recipe, tensor_recipe
+from cudnn_ctypes._legacy.resource import Resource
+
+
+class Scalar(NamedTuple):
+    """A pointer to a number, in the C type that goes with `dtype` data."""
+
+    value: float
+    dtype: DType
+
+
+class Workspace(NamedTuple):
+    """Two arguments: a pointer to scratch memory, and its size in bytes."""
+
+    size: int
+
+
+# A tensor stands for its address alone. A resource is a descriptor that a user has made.
+Argument: TypeAlias = int | float | Scalar | Recipe | Resource | Tensor | Workspace
+
+
+class LegacyCall(NamedTuple):
+    """`function(handle, *arguments)`."""
+
+    function: str
+    arguments: tuple[Argument, ...]
+
+    def build(self) -> "_Launchable":
+        return _Launchable(self)
+
+
+def described(tensor: Tensor) -> tuple[Recipe, Tensor]:
+    """A tensor as most calls take it: its descriptor, and its address."""
+    return tensor_recipe(tensor.view.shape, tensor.view.strides, tensor.dtype), tensor
+
+
+class Blend(NamedTuple):
+    """`output = alpha * result + beta * output`."""
+
+    alpha: float = 1.0
+    beta: float = 0.0
+
+    @staticmethod
+    def checked(alpha: Any, beta: Any, dtype: DType) -> "Blend":
+        return Blend(real("alpha", alpha, dtype), real("beta", beta, dtype))
+
+
+class BlendedForm(NamedTuple):
+    """The common signature `function(handle, *settings, alpha, *inputs, beta, output)`."""
+
+    function: str
+    tensors: tuple[str, ...]  # their names, in the order of the C arguments
+
+    def call(self, settings: Sequence[Argument], tensors: Tensors, blend: Blend) -> LegacyCall:
+        *inputs, output = (tensors[name] for name in self.tensors)
+        alpha, beta = (Scalar(value, output.dtype) for value in blend)
+        data = [part for tensor in inputs for part in described(tensor)]
+        return LegacyCall(self.function, (*settings, alpha, *data, beta, *described(output)))
+
+
+# ctypes passes what from_param returns as it is, and converts anything else on every call.
+_as_pointer = ctypes.c_void_p.from_param
+_descriptor = functools.lru_cache(256)(LegacyDescriptor)
+
+
+class _Launchable:
+    """A call whose arguments are converted, but for the handle and the addresses."""
+
+    def __init__(self, call: LegacyCall) -> None:
+        self.function, self.workspace = call.function, 0
+        self._arguments: list[Any] = [None]
+        self._addresses: list[tuple[int, int, int]] = []  # each one's place, buffer and offset
+        self._descriptors: list[Resource] = []
+        for argument in call.arguments:
+            self._add(_descriptor(argument) if isinstance(argument, Recipe) else argument)
+
+    def _add(self, argument: Argument) -> None:
+        place = len(self._arguments)
+        if isinstance(argument, Resource):
+            self._descriptors.append(argument)
+            self._arguments.append(_as_pointer(argument.pointer.value))
+        elif isinstance(argument, Tensor):
+            view, dtype = argument
+            self._addresses.append((place, view.buffer, view.offset * dtype.itemsize))
+            self._arguments.append(None)
+        elif isinstance(argument, Scalar):
+            self._arguments.append(ctypes.byref(scalar_type(argument.dtype)(argument.value)))
+        elif isinstance(argument, Workspace):
+            self.workspace = argument.size
+            self._addresses.append((place, WORKSPACE, 0))
+            self._arguments += None, ctypes.c_size_t(argument.size)
+        else:
+            c_type = ctypes.c_double if isinstance(argument, float) else ctypes.c_int
+            self._arguments.append(c_type.from_param(argument))
+
+    def prepare(self, handle: Resource, addresses: Sequence[int]) -> Callable[[], int]:
+        arguments = self._arguments.copy()
+        arguments[0] = _as_pointer(handle.pointer.value)
+        for place, buffer, offset in self._addresses:
+            arguments[place] = _as_pointer(addresses[buffer] + offset)
+        return functools.partial(raw.undeclared(self.function), *arguments)

@@ -1,0 +1,1 @@
+"""One folder for each operation: its functions, objects, calls, hazards and repairs."""

@@ -1,0 +1,84 @@
+"""The references against PyTorch on the CPU, in float64, on the default run's own cases."""
+
+import numpy as np
+import pytest
+
+from conformance.operations import OPERATIONS
+
+torch = pytest.importorskip("torch")
+F = torch.nn.functional
+
+ACTIVATIONS = {
+    "sigmoid": torch.sigmoid,
+    "tanh": torch.tanh,
+    "relu": F.relu,
+    "clipped_relu": lambda x, top: F.relu(x).clamp(max=top),
+    "elu": F.elu,
+    "swish": lambda x, b: F.silu(b * x) / b,
+    "identity": torch.clone,
+    "abs": torch.abs,
+    "softplus": F.softplus,
+    "leaky_relu": F.leaky_relu,
+    "power": lambda x, a, b, g: (a + b * x) ** g,
+    "scaled_tanh": lambda x, a, b: b * torch.tanh(a * x),
+    "exp": torch.exp,
+    "gelu": F.gelu,
+}
+
+
+def activation(case, x):
+    return ACTIVATIONS[case.mode](x, *case["coef"])
+
+
+def softmax(case, x):
+    function = F.log_softmax if case.mode == "log" else F.softmax
+    if case["axis"] == "instance":
+        return function(x.flatten(1), 1).reshape(x.shape)
+    return function(x, case["axis"])
+
+
+def pool(case, x):
+    geometry = case["window"], case["stride"], case["padding"]
+    if case.mode.startswith("max"):
+        return getattr(F, f"max_pool{x.ndim - 2}d")(x, *geometry, ceil_mode=case["ceil"])
+    return getattr(F, f"avg_pool{x.ndim - 2}d")(x, *geometry, case["ceil"], "include" in case.mode)
+
+
+def is_comparable(case):
+    if case.operation.name != "pool":
+        return case["data"] == "typical"
+    fits = all(2 * pad <= n for pad, n in zip(case["padding"], case["window"], strict=True))
+    return fits and case["data"] in ("typical", "ties", "negative")  # PyTorch pads half a window
+
+
+@pytest.mark.parametrize("backward", [False, True], ids=["forward", "backward"])
+@pytest.mark.parametrize(
+    ("function", "mode"),
+    [(f, mode) for f in (activation, pool, softmax) for mode in OPERATIONS[f.__name__].modes],
+)
+def test_the_reference_agrees_with_pytorch(function, mode, backward, cases):
+    chosen = [case for case in cases[function.__name__, mode, backward] if is_comparable(case)]
+    assert len(chosen) >= 10
+    if function is pool:
+        assert len({(len(case.shape), case["ceil"]) for case in chosen}) == 6
+    for case in chosen:
+        x = torch.tensor(case.draw("x", case.shape, case["data"]), requires_grad=True)
+        expected = function(case, x)
+        with np.errstate(all="ignore"):
+            inputs = case.operation.inputs(case)
+            if backward:
+                (expected,) = torch.autograd.grad(expected, x, torch.tensor(inputs["dy"]))
+            value = np.full(case.operation.shapes(case)["out"], np.inf)
+            for box in case.operation.boxes(case):
+                value[box] = case.operation.estimate(case, inputs, box).value
+        np.testing.assert_allclose(value, expected.detach(), 1e-11, 1e-13, err_msg=case.id)
+
+
+@pytest.fixture(scope="module")
+def cases():
+    found = {}
+    for name, operation in OPERATIONS.items():
+        for case in operation.cases():
+            if case.dtype == "float64" and case.cost < 5000 and case["in"] == "nchw":
+                found.setdefault((name, case.mode, case.is_gradient), []).append(case)
+    return found

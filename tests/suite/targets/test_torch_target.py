@@ -1,0 +1,87 @@
+"""The PyTorch targets map the suite's conventions exactly, and hide none of PyTorch's errors."""
+
+from unittest import SkipTest
+
+import pytest
+from command_line import cli, relu
+
+from conformance import testing
+from conformance.cases import ids
+from conformance.judging.checks import prepared
+
+pytest.importorskip("torch")
+
+
+@pytest.fixture(params=["torch-cpu", pytest.param("torch-cuda", marks=pytest.mark.gpu)])
+def target(request):
+    return request.param
+
+
+def status(case, target):
+    try:
+        return testing.check(case, target).status
+    except SkipTest as reason:  # which would otherwise skip the test that asked
+        return str(reason)
+
+
+CONFORMING = [
+    *(
+        f"activation/{mode}/{direction}/{dtype}/2x3x5x7/data={data}"
+        for mode in ("tanh", "relu", "clipped_relu", "elu", "abs", "softplus", "exp")
+        for direction, data in (("forward", "typical"), ("backward", "ties"))
+        for dtype in ("bfloat16" if direction == "forward" else "float32", "float64")
+    ),
+    "activation/sigmoid/forward/float32/2x3x5/in=reversed/out=stepped/alpha=-1.7/beta=0.6",
+    "activation/swish/backward/float32/2x3x5/in=broadcast",
+    "activation/clipped_relu/backward/float32/999/coef=1/data=ties",
+    "activation/elu/backward/float32/999/coef=0.5/data=ties",
+    "activation/relu/forward/int8/2x3x5/in=offset",
+    "pool/max/backward/float32/2x3x7x9/window=3x2/stride=2x1/padding=1x0/ceil/data=ties",
+    "pool/average_include_padding/forward/float16/2x3x8/window=3/stride=2/padding=1/ceil",
+    "pool/average_exclude_padding/backward/float64/1x2x5x6x7/window=3/padding=1/in=nhwc",
+    "softmax/accurate/backward/float32/2x3x5/axis=instance",
+    "softmax/log/forward/float64/2x3x5/axis=2/in=sliced",
+]
+
+
+def test_the_conventions_are_mapped(target):
+    assert {case: status(case, target) for case in CONFORMING} == dict.fromkeys(CONFORMING, "pass")
+
+
+@pytest.mark.parametrize(
+    ("case", "lack"),
+    [
+        ("activation/power/forward/float32/5", "mode power"),
+        ("activation/swish/forward/float32/5/coef=2", "swish"),
+        ("activation/relu/forward/float32/5/nan=ignore", "nan=ignore"),
+        ("activation/tanh/forward/float16/5/beta=1", "blend"),
+        ("activation/tanh/forward/float32/5/inplace", "in-place"),
+        ("pool/max/forward/float32/1x1x9/window=3/padding=2", "padding"),
+        ("softmax/fast/forward/float32/2x3", "mode fast"),
+    ],
+)
+def test_what_pytorch_lacks_is_declined(case, lack):
+    assert lack in status(case, "torch-cpu")
+
+
+def test_a_16_bit_sum_is_not_hidden_by_a_wider_dtype():
+    case = "pool/max/backward/float16/1x2x700/window=257/stride=5/padding=100"
+    with pytest.raises(AssertionError, match="wrong: "):
+        testing.check(case, "torch-cpu")
+
+
+@pytest.mark.parametrize("layout", ["nhwc", "sliced", "offset", "broadcast"])
+def test_inputs_keep_their_dtype_strides_and_alignment(target, layout):
+    from conformance.targets.torch import Device
+
+    x = prepared(ids.parse(f"activation/relu/forward/bfloat16/2x3x4x5/in={layout}")).arrays["x"]
+    tensor = Device(target.removeprefix("torch-"))._tensor(x)
+    assert str(tensor.dtype) == "torch.bfloat16"
+    assert tuple(2 * step for step in tensor.stride()) == x.strides
+    assert tensor.data_ptr() % 16 == x.ctypes.data % 16
+    assert tensor.float().tolist() == x.astype("float32").tolist()
+
+
+def test_torch_cuda_tests_nothing_without_a_gpu(tmp_path):
+    out = cli(tmp_path, 3, "run", relu(5), "--target", "torch-cuda", "--allow-cpu")
+    assert out.startswith("NOTHING TESTED on torch-cuda. PyTorch ")

@@ -1,0 +1,337 @@
+"""A stand-in for two GPUs: host memory for device memory, and NumPy for cuDNN's kernels.
+
+Everything else is real. The stand-in kernels read their descriptors back from the real libcudnn,
+and refuse what cuDNN refuses. Their results say nothing about cuDNN's own.
+"""
+
+import ctypes
+import functools
+import gc
+import itertools
+import threading
+from ctypes import c_double, c_float, c_void_p
+
+import numpy as np
+import stand_in_graph
+from cuda.bindings import driver as bindings
+
+from conformance.targets import numpy as kernels
+from cudnn_ctypes import ActivationDescriptor, PoolingDescriptor, TensorDescriptor, raw
+from cudnn_ctypes._bindings.prototypes import CHECKED
+from cudnn_ctypes._device import captures, cuda, memory
+from cudnn_ctypes._execution import compiler, dispatch
+from cudnn_ctypes._graph import backend, calls, engines
+from cudnn_ctypes._legacy import leases
+from cudnn_ctypes._operations.softmax.calls import ALGORITHMS
+
+SUCCESS = (0,)
+
+
+class Driver:
+    """The driver's functions that the wrapper uses. `log` records launches and their ordering."""
+
+    def __init__(self):
+        self.allocations, self.log, self.prices = {}, [], {}
+        self.capturing, self.graph_destructors = None, []  # a test sets the stream
+        self.attributes = {"MAJOR": 9, "MINOR": 0, "SUPPORTED": 1}
+        self.repairs = []  # by their handles, from 1
+        self.run_repair = lambda repair, blocks, arguments: None  # the NumPy kernels need none
+        self._thread, self._recorded, self._numbers = threading.local(), {}, itertools.count(1)
+
+    def __getattr__(self, name):
+        value = getattr(bindings, name)
+        assert isinstance(value, type), f"the stand-in has no {name}"
+        return value
+
+    def cuDeviceGetCount(self):
+        return 0, 2
+
+    def cuDeviceGet(self, ordinal):
+        return 0, ordinal
+
+    def cuDeviceGetAttribute(self, attribute, ordinal):
+        return 0, self.attributes[attribute.name.rpartition("_")[2]]
+
+    def cuDevicePrimaryCtxRetain(self, ordinal):
+        return 0, ordinal + 1
+
+    def cuCtxGetCurrent(self):
+        return 0, getattr(self._thread, "context", 0)
+
+    def cuCtxSetCurrent(self, context):
+        self._thread.context = context
+        return SUCCESS
+
+    def cuCtxGetDevice(self):
+        return 0, self._thread.context - 1
+
+    def cuCtxSynchronize(self):
+        self.log.append(("synchronize", "device"))
+        return SUCCESS
+
+    def cuThreadExchangeStreamCaptureMode(self, mode):
+        return 0, mode
+
+    def cuStreamIsCapturing(self, stream):
+        return 0, int(stream) == self.capturing
+
+    def cuStreamSynchronize(self, stream):
+        self.log.append(("synchronize", stream))
+        return SUCCESS
+
+    def cuEventCreate(self, flags):
+        return 0, next(self._numbers)
+
+    def cuEventRecord(self, event, stream):
+        self._recorded[event] = stream
+        return SUCCESS
+
+    def cuStreamWaitEvent(self, stream, event, flags):
+        self.log.append(("order", self._recorded[event], stream))
+        return SUCCESS
+
+    def cuEventDestroy(self, event):
+        del self._recorded[event]
+        return SUCCESS
+
+    def cuStreamCreate(self, flags):
+        return 0, 1000 + next(self._numbers)
+
+    def cuEventSynchronize(self, event):
+        return SUCCESS
+
+    def cuModuleLoadData(self, repair):
+        self.repairs.append(repair)
+        return 0, len(self.repairs)
+
+    def cuModuleGetFunction(self, module, name):
+        return 0, module
+
+    def cuMemsetD8Async(self, address, value, size, stream):
+        ctypes.memset(address, value, size)
+        return SUCCESS
+
+    def cuMemAlloc(self, size):
+        return self.cuMemAllocFromPoolAsync(size, self.cuCtxGetDevice()[1], None)
+
+    def cuMemFree(self, address):
+        return self.cuMemFreeAsync(address, "at once")
+
+    def cuMemPoolCreate(self, properties):
+        assert self.attributes["SUPPORTED"]
+        return 0, properties.location.id
+
+    def cuMemPoolSetAttribute(self, *_):
+        return SUCCESS
+
+    def cuMemAllocFromPoolAsync(self, size, pool, stream):
+        block = np.full(size + 256, 0xFF, np.uint8)  # NaN, until it is written
+        address = -(-block.ctypes.data // 256) * 256
+        self.allocations[address] = block, size, pool
+        return 0, address
+
+    def cuMemFreeAsync(self, address, stream):
+        self.log.append(("free", stream))
+        self.allocations.pop(address, None)
+        return SUCCESS
+
+    def cuMemcpyAsync(self, destination, source, size, stream):
+        ctypes.memmove(destination, source, size)
+        return SUCCESS
+
+    def cuPointerGetAttribute(self, attribute, pointer):
+        return 0, self.device_of(pointer, pointer + 1)
+
+    def device_of(self, low, high):
+        """The device of the one allocation that holds a range of addresses."""
+        found = list(self.allocations.items())
+        return next(pool for at, (_, size, pool) in found if at <= low and high <= at + size)
+
+
+class Symbols:
+    """The driver's functions that the wrapper calls through ctypes."""
+
+    def __init__(self, driver):
+        self.driver = driver
+
+    def cuLaunchKernel(self, kernel, blocks, *rest):
+        *_, stream, arguments, _ = rest
+        self.driver.log.append(("repair", stream.value or 0))
+        self.driver.run_repair(self.driver.repairs[kernel.value - 1], blocks, arguments)
+        return 0
+
+    def cuEventElapsedTime(self, result, start, end):
+        """The cost, by `prices`, of the launches since this was last asked."""
+        launches, self.driver.log = self.driver.log, []
+        result._obj.value = sum(self.driver.prices.get(entry[0], 0) for entry in launches)
+        return 0
+
+    def cuStreamGetCaptureInfo_v2(self, stream, status, number, *_):
+        assert stream.value == self.driver.capturing
+        number._obj.value = stream.value
+        return 0
+
+    def cuUserObjectCreate(self, token, pointer, destructor, *_):
+        self.driver.graph_destructors.append(functools.partial(destructor, pointer))
+        return 0
+
+    def cuGraphRetainUserObject(self, *_):
+        return 0
+
+
+def borrowed(kind, pointer):
+    """The wrapper's own reader for a descriptor that C was given."""
+    descriptor = kind.__new__(kind)
+    descriptor._pointer = c_void_p(pointer)
+    descriptor._finalizer = type("Alive", (), {"alive": True})
+    return descriptor
+
+
+class RefusedError(Exception):
+    pass
+
+
+def refuse_unless(condition):
+    if not condition:
+        raise RefusedError
+
+
+class Kernels:
+    """cuDNN's handle and compute functions."""
+
+    def __init__(self, driver):
+        self.driver, self.streams, self.devices, self.errors = driver, {}, {}, []
+        self._numbers = itertools.count(1)
+
+    def entry_point(self, name):
+        def guarded(*arguments):
+            try:
+                with np.errstate(all="ignore"):
+                    getattr(self, name)(*arguments)
+            except RefusedError:
+                return 3000
+            except Exception as error:  # ctypes would only print it
+                self.errors.append(error)
+                return 5000
+            return 0
+
+        callback = ctypes.CFUNCTYPE(ctypes.c_int, *CHECKED[name])(guarded)
+        function = ctypes.cast(callback, ctypes.CFUNCTYPE(ctypes.c_int))
+        function.argtypes = None
+        return function
+
+    def cudnnCreate(self, handle):
+        handle[0] = number = next(self._numbers)
+        self.streams[number], self.devices[number] = 0, self.driver.cuCtxGetDevice()[1]
+
+    def cudnnDestroy(self, handle):
+        self.streams.pop(handle, None)
+
+    def cudnnSetStream(self, handle, stream):
+        self.streams[handle] = stream or 0
+
+    def _unpack(self, name, handle, arguments):
+        alpha, *tensors, beta, out_descriptor, out_pointer = arguments
+        arrays = []
+        pairs = [*zip(tensors[::2], tensors[1::2], strict=True), (out_descriptor, out_pointer)]
+        for descriptor, pointer in pairs:
+            view, dtype = borrowed(TensorDescriptor, descriptor)._read()
+            low, high = (pointer + bound * dtype.itemsize for bound in view.bounds)
+            device = self.driver.device_of(low, high)
+            assert device == self.devices[handle] == self.driver.cuCtxGetDevice()[1]
+            refuse_unless(view.ascending or name == "copy")
+            refuse_unless(len(view.shape) <= 5 or view.is_packed() or name == "copy")
+            arrays.append(memory.unreadable_array(pointer, view, dtype))
+        self.driver.log.append((name, self.streams[handle]))
+        scalar = c_double if dtype == np.float64 else c_float
+        blend = {"alpha": scalar.from_address(alpha).value, "beta": scalar.from_address(beta).value}
+        return arrays[:-1], {**blend, "out": arrays[-1]}
+
+    def cudnnTransformTensor(self, handle, *arguments):
+        (x,), blend = self._unpack("copy", handle, arguments)
+        kernels.activation(x, "identity", **blend)
+
+    def cudnnActivationForward(self, handle, descriptor, *arguments):
+        (x,), blend = self._unpack("activation", handle, arguments)
+        kernels.activation(x, **borrowed(ActivationDescriptor, descriptor)._settings(), **blend)
+
+    def cudnnActivationBackward(self, handle, descriptor, *arguments):
+        (y, dy, x), blend = self._unpack("activation", handle, arguments)
+        refuse_unless(y.strides == dy.strides == x.strides == blend["out"].strides)
+        settings = borrowed(ActivationDescriptor, descriptor)._settings()
+        kernels.activation_backward(dy, x, y, **settings, **blend)
+
+    def _pooling(self, descriptor, x):
+        refuse_unless(x.ndim in (4, 5) and max(x.shape[:2]) <= 65535)
+        settings = borrowed(PoolingDescriptor, descriptor)._settings()
+        del settings["deterministic"]
+        return settings
+
+    def cudnnPoolingForward(self, handle, descriptor, *arguments):
+        (x,), blend = self._unpack("pooling", handle, arguments)
+        kernels.pool(x, **self._pooling(descriptor, x), **blend)
+
+    def cudnnPoolingBackward(self, handle, descriptor, *arguments):
+        (y, dy, x), blend = self._unpack("pooling", handle, arguments)
+        refuse_unless(y.strides == dy.strides and x.strides == blend["out"].strides)
+        settings = self._pooling(descriptor, x)
+        del settings["nan"]
+        kernels.pool_backward(dy, x, y, **settings, **blend)
+
+    def cudnnBackendExecute(self, handle, plan, pack):
+        self.driver.log.append(("graph", self.streams[handle]))
+        stand_in_graph.execute(self.driver, plan, pack)
+
+    def _softmax(self, function, handle, algorithm, mode, *arguments):
+        inputs, blend = self._unpack("softmax", handle, arguments)
+        refuse_unless(len({array.strides for array in (*inputs, blend["out"])}) == 1)
+        axis = 1 if mode == raw.CUDNN_SOFTMAX_MODE_CHANNEL else tuple(range(1, inputs[0].ndim))
+        (name,) = (name for name, code in ALGORITHMS.items() if code == algorithm)
+        getattr(kernels, function)(*reversed(inputs), axis, algorithm=name, **blend)
+
+    cudnnSoftmaxForward = functools.partialmethod(_softmax, "softmax")
+    cudnnSoftmaxBackward = functools.partialmethod(_softmax, "softmax_backward")
+
+
+def forget_plans():
+    """Make the array functions plan anew, after a change of their limits."""
+    dispatch._thread.launches.clear()
+    dispatch._template.cache_clear()
+
+
+def forget_devices():
+    """Drop all that the wrapper has cached about GPUs."""
+    forget_plans()
+    for cache in (
+        dispatch._new_outputs,
+        leases._leases.lease,
+        memory._pool,
+        cuda.has_memory_pools,
+        compiler.kernel,
+        calls._outcome,
+        raw._declared,
+        raw.undeclared,
+    ):
+        cache.cache_clear()
+    gc.collect()  # while the driver that made them is still in place
+    leases._idle.clear()
+    leases._all.clear()
+    leases._private_streams.clear()
+    captures._held.clear()
+    memory._free_unused()
+
+
+def install(monkeypatch):
+    driver = Driver()
+    fake, find = Kernels(driver), raw._find
+    forget_devices()
+    monkeypatch.setattr(cuda, "_devices", {})
+    monkeypatch.setattr(cuda, "symbol", functools.partial(getattr, Symbols(driver)))
+    monkeypatch.setattr(compiler, "compiled", lambda *repair: repair[:3])
+    monkeypatch.setattr(backend.Descriptor, "__init__", stand_in_graph.remembering_init)
+    monkeypatch.setattr(engines, "Graph", stand_in_graph.Graph)
+    monkeypatch.setattr(cuda, "_started_driver", functools.cache(lambda: driver))
+    monkeypatch.setattr(
+        raw, "_find", lambda n: fake.entry_point(n) if hasattr(fake, n) else find(n)
+    )
+    return fake
