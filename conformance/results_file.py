@@ -19,7 +19,7 @@ MAX_BYTES = 2**27  # unpacked; a full run takes about 2 MiB
 BASELINE = Path(__file__).with_name("baseline.json.gz")
 
 _KIND_IN_MESSAGE = re.compile(f"^({'|'.join(KINDS)}): ", re.MULTILINE)
-_TYPES = {dict: "an object", list: "a list", str: "text", bool: "true or false"}
+_TYPES = {dict: "an object", list: "a list", str: "text", bool: "true or false", int: "an integer"}
 
 
 def save(run: Run, path: Path) -> None:
@@ -88,6 +88,7 @@ def _write_result(result: Result) -> dict[str, Any]:
         "kinds": result.kinds or None,
         "message": result.message or None,
         "not_run": result.not_run or None,
+        "engine_runs": result.engine_runs or None,
     }
     return {key: value for key, value in entry.items() if value is not None}
 
@@ -178,6 +179,8 @@ def _read_result(entry: Any) -> Result:
             result.kinds = tuple(dict.fromkeys(_KIND_IN_MESSAGE.findall(result.message)))
         if (not_run := entry.get("not_run")) is not None:
             result.not_run = _typed(not_run, bool, "not_run")
+        if (runs := entry.get("engine_runs")) is not None:
+            result.engine_runs = _typed(runs, int, "engine_runs")
     except ValueError as problem:
         raise ValueError(f"{id_}: {problem}") from None
     return result

@@ -24,6 +24,12 @@ if TYPE_CHECKING:
     from cudnn_ctypes._legacy.descriptors import TensorDescriptor
     from cudnn_ctypes._operations.activation.functions import activation, activation_backward
     from cudnn_ctypes._operations.activation.objects import ActivationDescriptor
+    from cudnn_ctypes._operations.convolution.functions import (
+        convolution,
+        convolution_backward_data,
+        convolution_backward_filter,
+    )
+    from cudnn_ctypes._operations.convolution.objects import ConvolutionDescriptor, FilterDescriptor
     from cudnn_ctypes._operations.handle import Handle
     from cudnn_ctypes._operations.pooling.functions import pool, pool_backward
     from cudnn_ctypes._operations.pooling.objects import PoolingDescriptor
@@ -36,6 +42,12 @@ else:
         "_legacy.descriptors": ["TensorDescriptor"],
         "_operations.activation.functions": ["activation", "activation_backward"],
         "_operations.activation.objects": ["ActivationDescriptor"],
+        "_operations.convolution.functions": [
+            "convolution",
+            "convolution_backward_data",
+            "convolution_backward_filter",
+        ],
+        "_operations.convolution.objects": ["ConvolutionDescriptor", "FilterDescriptor"],
         "_operations.handle": ["Handle"],
         "_operations.pooling.functions": ["pool", "pool_backward"],
         "_operations.pooling.objects": ["PoolingDescriptor"],
@@ -58,9 +70,11 @@ __all__ = [
     "ArgumentError",
     "ArgumentTypeError",
     "ClosedError",
+    "ConvolutionDescriptor",
     "DeviceArray",
     "DeviceError",
     "Error",
+    "FilterDescriptor",
     "Handle",
     "LibraryError",
     "LibraryNotFoundError",
@@ -73,6 +87,9 @@ __all__ = [
     "activation",
     "activation_backward",
     "bind",
+    "convolution",
+    "convolution_backward_data",
+    "convolution_backward_filter",
     "pool",
     "pool_backward",
     "raw",

@@ -54,6 +54,11 @@ def data_type(value: Any) -> DType:
     raise ArgumentTypeError(f"dtype must be one of {', '.join(map(str, DATA_TYPES))}, not {value}")
 
 
+def float_limits(dtype: DType) -> Any:
+    """`numpy.finfo`, for bfloat16 too."""
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+
+
 def integer(name: str, value: Any) -> int:
     try:
         return operator.index(value)

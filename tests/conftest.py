@@ -1,8 +1,10 @@
 import functools
 import os
+import shutil
 import subprocess
 import sys
 
+import host_repairs
 import pytest
 import stand_in as stand_ins
 from hypothesis import HealthCheck, settings
@@ -47,6 +49,16 @@ def any_gpu(request):
     if request.param == "stand-in":
         request.getfixturevalue("stand_in")
     return request.param
+
+
+@pytest.fixture
+def compiled_on_host(any_gpu, request):
+    """On the stand-in, the package's own CUDA source runs on the CPU. There is no float16 then."""
+    if any_gpu == "stand-in":
+        if not shutil.which("c++"):
+            pytest.skip("needs a C++ compiler")
+        request.getfixturevalue("stand_in").driver.run_repair = host_repairs.run
+    return any_gpu
 
 
 @pytest.fixture

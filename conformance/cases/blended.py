@@ -2,7 +2,7 @@
 
 import random
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -42,7 +42,7 @@ _HUNTED_DATA = ("typical",) * 6 + ("ties", "positive", "negative", "small", "nan
 class BlendedOperation(Operation):
     """Its options include `COMMON`, and all its tensors have the case's dtype."""
 
-    directions = DIRECTIONS
+    directions: Sequence[str] = DIRECTIONS
 
     @abstractmethod
     def shapes(self, case: Case) -> dict[str, Ints]:
@@ -57,8 +57,11 @@ class BlendedOperation(Operation):
         tensors = {
             n: TensorSpec(s, format, Role.IN, self.layout(case, n)) for n, s in shapes.items()
         }
-        role, replaces = Role.BOTH if case["beta"] else Role.OUT, first if case["inplace"] else None
-        return tensors | {OUT: TensorSpec(shape, format, role, case["out"], replaces)}
+        role, replaces = (
+            Role.BOTH if case["beta"] else Role.OUT,
+            first if case.options.get("inplace") else None,
+        )
+        return tensors | {OUT: TensorSpec(shape, format, role, self.layout(case, OUT), replaces)}
 
     def normalized(self, case: Case) -> Case:
         if (case["dy"] or case["chained"]) and not case.is_gradient:
@@ -77,7 +80,7 @@ class BlendedOperation(Operation):
         return estimate.blended(case.format, alpha, beta, old)
 
     def chain(self, case: Case) -> Chain | None:
-        if not case["chained"]:
+        if not case.options.get("chained"):
             return None
         return Chain(forward_of(case), {"x": case.draw("x", case.shape, case["data"])}, {"y": OUT})
 
@@ -91,7 +94,7 @@ class BlendedOperation(Operation):
 
     def simpler(self, case: Case) -> Iterator[Case]:
         for name in "alpha", "beta", "data", "in", "out":
-            yield case.but(None, **{name: COMMON[name].default})
+            yield case.but(None, **{name: self.options[name].default})
         yield case.but(in_="nchw", out="nchw")
         yield from super().simpler(case)
 

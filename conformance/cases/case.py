@@ -13,6 +13,7 @@ from conformance.cases import data
 from conformance.cases.numerics import FORMATS, Array, Format, Ints
 
 if TYPE_CHECKING:
+    from conformance.cases.engines import Configuration
     from conformance.cases.operation import Operation
 
 Arrays = Mapping[str, Array]
@@ -58,6 +59,7 @@ class Case:
     dtype: str
     shape: Ints  # of the main input
     options: Mapping[str, Any] = field(default_factory=dict)
+    configuration: "Configuration | None" = None  # set while one engine of several is judged
 
     def __getitem__(self, name: str) -> Any:
         return self.options.get(name, self.operation.options[name].default)
@@ -82,6 +84,11 @@ class Case:
         return self.direction != self.operation.directions[0]
 
     @property
+    def notes(self) -> frozenset[str]:
+        """What the engine at hand declares of its arithmetic."""
+        return self.configuration.notes if self.configuration else frozenset()
+
+    @property
     def format(self) -> Format:
         return FORMATS[self.dtype]
 
@@ -94,7 +101,7 @@ class Case:
         """The names of the tensors that the call writes, the main one first."""
         return [name for name, tensor in self.tensors.items() if Role.OUT in tensor.role]
 
-    @property
+    @cached_property
     def cost(self) -> int:
         """The elements in the case's largest tensor."""
         return max(math.prod(tensor.shape) for tensor in self.operation.tensors(self).values())

@@ -3,18 +3,20 @@
 import fnmatch
 import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from conformance.cases import ids
+from conformance.cases.engines import PRECOMPILED, has_engines
 from conformance.cases.grammar import NAMED_FAMILIES, split
 from conformance.errors import UsageError
 from conformance.judging.arena import Arena
 from conformance.judging.checks import run_case
+from conformance.judging.engines import run_engines
 from conformance.judging.probes import TENSOR_CASES
 from conformance.operations import DEFECTS, OPERATIONS
 from conformance.results import OPENING, Result
-from conformance.targets.base import Target
+from conformance.targets.base import EngineTarget, Target
 
 _NAMED = TENSOR_CASES | {
     name: case
@@ -63,6 +65,14 @@ def select(words: Sequence[str], large: bool = False) -> dict[str, int]:
     return chosen
 
 
+def on_all_engines(sizes: Mapping[str, int]) -> dict[str, int]:
+    """The same cases, with the engines that compile at run time too."""
+    return {
+        ids.parse(key).but(engine=None).id if ids.engine(key) == PRECOMPILED else key: size
+        for key, size in sizes.items()
+    }
+
+
 class NoMatchError(Exception):
     """Part of a selection names no case, so what was asked for cannot be tested."""
 
@@ -89,7 +99,10 @@ def run(case_id: str, target: Target) -> Result:
     if case_id == OPENING:
         return Result(case_id, "unsupported", message="the target opens, and this id tests no more")
     if case_id not in NAMED:
-        return run_case(ids.parse(case_id), target)
+        case = ids.parse(case_id)
+        if isinstance(target, EngineTarget) and has_engines(case):
+            return run_engines(case, target)
+        return run_case(case, target)
     result = NAMED[case_id](target)
     result.id = case_id
     return result

@@ -1,12 +1,9 @@
 """Reading a case from its id."""
 
-from typing import Any
-
 from conformance.cases import options
 from conformance.cases.case import Case
 from conformance.cases.grammar import Parts, split
 from conformance.cases.numerics import FORMATS
-from conformance.cases.operation import Operation
 from conformance.errors import UsageError
 from conformance.operations import OPERATIONS
 
@@ -34,20 +31,8 @@ def _read(parts: list[str]) -> Case:
     mode = options.one_of(operation.modes)(parts[1])
     direction = options.one_of(operation.directions)(parts[2])
     dtype, shape = options.one_of(FORMATS)(parts[3]), options.sizes(parts[4])
-    return Case(operation, mode, direction, dtype, shape, read_options(operation, parts[5:]))
-
-
-def read_options(operation: Operation, parts: list[str]) -> dict[str, Any]:
-    settings = {}
-    for part in parts:
-        name, _, value = map(str.strip, part.partition("="))
-        if options.one_of(operation.options)(name) in settings:
-            raise ValueError(f"{name} is given twice")
-        try:
-            settings[name] = operation.options[name].read(value)
-        except ValueError as error:
-            raise ValueError(f"{name}: {error}") from None
-    return settings
+    settings = options.read_all(operation.options, parts[5:])
+    return Case(operation, mode, direction, dtype, shape, settings)
 
 
 def validated(case: Case) -> Case:
@@ -58,6 +43,14 @@ def validated(case: Case) -> Case:
     if case.cost > MOST_ELEMENTS:
         raise ValueError(f"it has {case.cost} elements, and the limit is 2^32")
     return case
+
+
+def engine(case_id: str) -> str | None:
+    """The `engine=` of any id: empty if it means every engine, and None if it has no engines."""
+    parts = split(case_id)
+    if parts.operation not in OPERATIONS or "engine" not in OPERATIONS[parts.operation].options:
+        return None
+    return dict(word.partition("=")[::2] for word in parts.rest).get("engine", "")
 
 
 def plan_family(case_id: str) -> Parts:

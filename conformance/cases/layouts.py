@@ -18,9 +18,13 @@ def _nhwc(shape: Ints) -> Ints:
     return (*shape[:1], *shape[2:], *shape[1:2])
 
 
+def _as_nhwc(storage: Array, shape: Ints) -> Array:
+    return np.moveaxis(storage, -1, min(1, len(shape) - 1))
+
+
 LAYOUTS = {
     "nchw": Layout(lambda s: s, lambda a, s: a),
-    "nhwc": Layout(_nhwc, lambda a, s: np.moveaxis(a, -1, min(1, len(s) - 1))),
+    "nhwc": Layout(_nhwc, _as_nhwc),
     "sliced": Layout(
         lambda s: (s[0], *(n + 1 + (n > 1) for n in s[1:])),
         lambda a, s: a[(slice(None), *(slice(1, n + 1) for n in s[1:]))],
@@ -31,6 +35,9 @@ LAYOUTS = {
     "stepped": Layout(lambda s: (*s, 2), lambda a, s: a[..., 0]),
     "transposed": Layout(lambda s: s[::-1], lambda a, s: a.T),
     "offset": Layout(lambda s: (math.prod(s) + 1,), lambda a, s: a[1:].reshape(s)),
+    "offset_nhwc": Layout(
+        lambda s: (math.prod(s) + 1,), lambda a, s: _as_nhwc(a[1:].reshape(_nhwc(s)), s)
+    ),
     "reversed": Layout(lambda s: s, lambda a, s: np.flip(a)),
     "broadcast": Layout(
         lambda s: (1, *s[1:]),

@@ -113,7 +113,15 @@ class Operation(ABC):
         return {name: index if case.tensors[name].shape == shape else ... for name in inputs}
 
     def is_repeatable(self, case: Case) -> bool:
-        return True
+        return "NONDETERMINISTIC" not in case.notes
+
+    def tolerance(self, case: Case) -> float | None:
+        """One absolute bound that holds for every output, if each exact result is representable.
+
+        With it, the GPU can tell that an engine is right. Without it, the CPU judges each
+        engine whose result is not the correctly rounded one.
+        """
+        return None
 
     def function(self, direction: str) -> str:
         """The name of the function that a target defines for a direction."""

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any
 
 from conformance.cases.case import Option
 from conformance.cases.numerics import Ints
@@ -12,6 +13,12 @@ def sizes(text: str) -> Ints:
     if not re.fullmatch(r"[0-9]{1,12}(x[0-9]{1,12})*", text):
         raise ValueError(f"{text!r} is not whole numbers joined by x, such as 2x3")
     return tuple(map(int, text.split("x")))
+
+
+def count(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,12}", text):
+        raise ValueError(f"{text!r} is not a whole number")
+    return int(text)
 
 
 def number(text: str) -> float:
@@ -35,6 +42,20 @@ def one_of(choices: Collection[str]) -> Callable[[str], str]:
         return text
 
     return read
+
+
+def read_all(known: Mapping[str, Option], parts: Iterable[str]) -> dict[str, Any]:
+    """Read the `name=value` parts of an id."""
+    settings = {}
+    for part in parts:
+        name, _, value = map(str.strip, part.partition("="))
+        if one_of(known)(name) in settings:
+            raise ValueError(f"{name} is given twice")
+        try:
+            settings[name] = known[name].read(value)
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+    return settings
 
 
 def _flag(text: str) -> bool:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from conformance.cases import catalog
 from conformance.cli import shared
 from conformance.errors import UsageError
 from conformance.reports import console
@@ -30,6 +31,12 @@ def command(
         ),
     ] = False,
     large: shared.Large = False,
+    all_engines: Annotated[
+        bool,
+        typer.Option(
+            "--all-engines", help="In every case, add the engines that compile at run time."
+        ),
+    ] = False,
     shard: Annotated[
         str | None, typer.Option(metavar="I/N", help="Run the Ith of N parts, from 1.")
     ] = None,
@@ -41,6 +48,7 @@ def command(
     """Run cases: the default ones, or those named."""
     part = _shard(shard) if shard is not None else None
     selection = shared.selected(cases, large)
+    selection = catalog.on_all_engines(selection) if all_engines else selection
     sizes = runner.shard(selection, *part) if part else selection
 
     def work(setup: session.Setup) -> tuple[Run, Callable[[], None]]:

@@ -43,9 +43,13 @@ class Arena:
             self.regions[name] = region._replace(stop=self.size)
         self.written = [case.tensors[name].replaces or name for name in case.outputs]
         if fill:
-            self._adopt(np.empty(self.size, np.uint8))
+            self.allocate()
             for name in own:
                 self.poison(name)
+
+    def allocate(self) -> Self:
+        """Get the memory, and touch none of it."""
+        return self._adopt(np.empty(self.size, np.uint8))
 
     def _adopt(self, memory: Array) -> Self:
         self.memory, self.arrays = memory, {}

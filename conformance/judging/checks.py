@@ -13,7 +13,7 @@ from conformance.judging.defect import suspects
 from conformance.judging.finding import Finding
 from conformance.judging.judge import Tally, digest
 from conformance.results import Result, Status
-from conformance.targets.base import Target, stop_if_context_is_lost
+from conformance.targets.base import StrayWriteError, Target, stop_if_context_is_lost
 from cudnn_ctypes import StatusError
 
 
@@ -133,13 +133,20 @@ def attempt(target: Target, case: Case, arena: Arena, outputs_only: bool = False
     except NotImplementedError:
         raise
     except (Exception, SystemExit) as error:
-        if isinstance(error, MemoryError) and target.works_on_a_copy:
-            raise  # the memory that ran out is the suite's own
-        stop_if_context_is_lost(error)
-        if isinstance(error, StatusError):
-            return [Finding("refused", str(error))]
-        return [Finding("exception", traceback.format_exc().rstrip())]
+        return [finding_of(error, target)]
     return []
+
+
+def finding_of(error: BaseException, target: Target) -> Finding:
+    """What a target's exception says of it. Those that say nothing are raised again."""
+    if isinstance(error, MemoryError) and target.works_on_a_copy:
+        raise error  # the memory that ran out is the suite's own
+    stop_if_context_is_lost(error)
+    if isinstance(error, StatusError):
+        return Finding("refused", str(error))
+    if isinstance(error, StrayWriteError):
+        return Finding("stray-write", str(error))
+    return Finding("exception", "".join(traceback.format_exception(error)).rstrip())
 
 
 def result_of(

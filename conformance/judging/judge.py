@@ -94,7 +94,7 @@ class Tally:
             limit = float(np.broadcast_to(bound, error.shape)[at])
             return (
                 f"At {index}: expected {expected.value[at]!s}, actual {float(actual[at])!r}, "
-                f"error {error[at]:.4g} ULP, bound {limit:.4g}\n{self._inputs(inputs, index)}"
+                f"error {error[at]:.4g} ULP, bound {limit:.4g}{self._inputs(inputs, index)}"
             )
 
         untouched = bits == old.view(format.bits)
@@ -125,7 +125,7 @@ class Tally:
             text = " ".join(repr(float(value)) for value in values.flat[:SHOWN_VALUES])
             more = f" ... ({values.size:,} values)" if values.size > SHOWN_VALUES else ""
             shown.append(f"{name} = {text}{more}")
-        return f"input: {'; '.join(shown)}"
+        return f"\ninput: {'; '.join(shown)}" if shown else ""
 
 
 def _is_as_expected(found: Evidence) -> Array:

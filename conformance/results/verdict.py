@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from conformance.cases import ids
+from conformance.cases.engines import PRECOMPILED
 from conformance.cases.grammar import split
 from conformance.judging.defect import Severity
 from conformance.operations import DEFECTS
@@ -86,6 +88,7 @@ def verdict_of(run: Run) -> Verdict:
         remarks.append(f"{counted(len(not_run), 'case')} could not run{_why(not_run)}")
     if defects:
         remarks.append(_count_defects(defects))
+    remarks += _count_engines(results)
     if declined:
         part = f"{len(declined):,} of {len(results):,} ({_percent(len(declined), len(results))})"
         remarks.append(f"Declined {part}{_why(declined)}")
@@ -115,6 +118,16 @@ def _count_defects(defects: dict[str, list[Result]]) -> str:
     return (
         f"{counted(cases, 'case')} showed {counted(len(defects), 'known cuDNN defect')}: {kinds}."
     )
+
+
+def _count_engines(results: list[Result]) -> list[str]:
+    if not (cases := [result for result in results if result.engine_runs]):
+        return []
+    runs = counted(sum(result.engine_runs for result in cases), "engine run")
+    remark = f"{counted(len(cases), 'case')} had {runs}"
+    if sampled := sum(ids.engine(result.id) == PRECOMPILED for result in cases):
+        remark += f"; {sampled:,} left out the engines that compile at run time (--all-engines)"
+    return [f"{remark}."]
 
 
 def _why(results: list[Result]) -> str:

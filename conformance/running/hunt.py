@@ -1,7 +1,6 @@
 """Searching random cases for failures, and shrinking each to a small one."""
 
 import contextlib
-import functools
 import math
 import random
 import time
@@ -14,13 +13,13 @@ from conformance.cases.numerics import FLOATS
 from conformance.cases.shapes import log_uniform
 from conformance.operations import OPERATIONS
 from conformance.results import Result
-from conformance.running.runner import CASE_SECONDS, as_result, check
+from conformance.running.isolation import Outcome, as_result, run_batches
+from conformance.running.runner import CASE_SECONDS, batches
 from conformance.running.session import Session
-from conformance.running.workers import Crash, NotRun
 from conformance.system import limits
 
 SMALL = 2**16  # elements
-SMALL_CASES_A_BATCH = 60
+SMALL_CASES = 60  # drawn at a time
 GRADIENT_SHARE = 0.4
 
 
@@ -46,9 +45,12 @@ def _batches(seed: int, operations: Sequence[str], most: int, end: float) -> Ite
     while time.monotonic() < end:
         kind = chance.random()
         if kind < 0.25 or most <= SMALL:
-            yield [
-                draw(chance, operations, 1, min(most, SMALL)).id for _ in range(SMALL_CASES_A_BATCH)
-            ]
+            drawn = [draw(chance, operations, 1, min(most, SMALL)).id for _ in range(SMALL_CASES)]
+            slow = [case_id for case_id in drawn if ids.engine(case_id) is not None]
+            quick = [case_id for case_id in drawn if case_id not in slow]
+            for batch in filter(None, [quick, *batches(dict.fromkeys(slow, 0))]):
+                if time.monotonic() < end:
+                    yield batch
         elif kind < 0.5:
             yield [draw(chance, operations, SMALL, most).id]
         else:
@@ -72,8 +74,12 @@ def _weight(case: Case) -> tuple[float, ...]:
 
 def signature(result: Result) -> tuple[object, ...]:
     """What makes two failures the same for the hunt."""
+    if result.status == "known":
+        return result.defects
     return (
-        result.defects if result.status == "known" else (split(result.id).family, *result.kinds[:1])
+        split(result.id).family,
+        (ids.engine(result.id) or "").partition(",")[0],
+        result.kinds[:1],
     )
 
 
@@ -95,18 +101,22 @@ def hunt(
     smallest: dict[tuple[object, ...], Case] = {}
     started = time.monotonic()
 
-    def report(case_id: str, outcome: Result | Crash | NotRun) -> None:
-        result = as_result(case_id, target, outcome)
+    def report(case_id: str, outcome: Outcome) -> None:
+        whole = as_result(case_id, target, outcome)
         if case_id not in tried:
-            tried[case_id] = result
-            run.cases.append(result)
-        if result.status in ("fail", "crash", "known"):
-            case, best = ids.parse(case_id), smallest.get(signature(result))
-            if best is None:
-                what = ", ".join(result.defects) or result.status
-                notify(f"{time.monotonic() - started:.0f} s: {what}: {case_id}")
-            if best is None or _weight(case) < _weight(best):
-                smallest[signature(result)] = case
+            tried[case_id] = whole
+            run.cases.append(whole)
+        for result in whole.at_fault or [whole]:  # each engine's failure is shrunk on its own
+            if result.status in ("fail", "crash", "known"):
+                keep_if_smallest(result)
+
+    def keep_if_smallest(result: Result) -> None:
+        case, best = ids.parse(result.id), smallest.get(signature(result))
+        if best is None:
+            what = ", ".join(result.defects) or result.status
+            notify(f"{time.monotonic() - started:.0f} s: {what}: {result.id}")
+        if best is None or _weight(case) < _weight(best):
+            smallest[signature(result)], tried[case.id] = case, tried.get(case.id, result)
 
     def steps(end: float) -> Iterator[list[str]]:
         # Lazily, so that each step starts from the smallest failure known by then.
@@ -122,13 +132,12 @@ def hunt(
             sent.update(fresh)
             yield from ([case_id] for case_id in fresh)
 
-    function = functools.partial(check, target)
     # A gradient of twice `most` float32 elements has four tensors, each there twice and a bit.
     workers.count = max(1, min(workers.count, limits.available_memory() // (80 * most)))
     search = _batches(seed, operations, most, started + seconds)
-    workers.run(function, search, report, CASE_SECONDS, workers.count)
+    run_batches(session, search, report, CASE_SECONDS, workers.count)
     end, count = time.monotonic() + seconds, 0
     while len(tried) > count:
         count = len(tried)
-        workers.run(function, steps(end), report, CASE_SECONDS, workers.count)
+        run_batches(session, steps(end), report, CASE_SECONDS, workers.count)
     return [tried[case.id] for case in smallest.values()]

@@ -1,37 +1,27 @@
 """Running many cases on a session's workers."""
 
-import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 
-from conformance.cases import catalog, ids
+from conformance.cases import ids
+from conformance.cases.engines import PRECOMPILED
 from conformance.judging.arena import Arena
-from conformance.judging.checks import failure, result_of
-from conformance.judging.finding import Finding
-from conformance.results import OPENING, Result
-from conformance.running.session import Session, worker_target
-from conformance.running.workers import Crash, NotRun, Report
+from conformance.results import Result
+from conformance.running.isolation import Outcome, as_result, run_batches
+from conformance.running.session import Session
+from conformance.running.workers import NotRun
 from conformance.system import limits
 
 CASE_SECONDS = 120.0
 BATCH_ELEMENTS = 2**21  # a batch holds cases up to about this size in all
-CASE_ELEMENTS = 2**13  # what a case costs however small it is
+# What a case costs however small it is: alone, on precompiled engines, and with plans to compile.
+CASE_ELEMENTS, ENGINES_ELEMENTS, COMPILING_ELEMENTS = 2**13, 2**18, 2**25
 
 
-def check(target: str, case_id: str) -> Result:
-    """Runs in a worker."""
-    return catalog.run(case_id, worker_target(target))
-
-
-def as_result(case_id: str, target: str, outcome: Result | Crash | NotRun) -> Result:
-    if isinstance(outcome, Result):
-        return outcome
-    if isinstance(outcome, NotRun):
-        return Result(case_id, "unsupported", message=outcome.reason, not_run=True)
-    finding = Finding("crash", outcome.reason)
-    if case_id in catalog.NAMED or case_id == OPENING:
-        return failure(case_id, [finding])
-    return result_of(ids.parse(case_id), target, [finding])
+def _overhead(case_id: str) -> int:
+    if (engine := ids.engine(case_id)) is None:
+        return CASE_ELEMENTS
+    return ENGINES_ELEMENTS if engine == PRECOMPILED else COMPILING_ELEMENTS
 
 
 def batches(sizes: Mapping[str, int]) -> list[list[str]]:
@@ -42,7 +32,7 @@ def batches(sizes: Mapping[str, int]) -> list[list[str]]:
             batch, total = list[str](), 0
             for case_id in members:
                 batch.append(case_id)
-                total += sizes[case_id] + CASE_ELEMENTS
+                total += sizes[case_id] + _overhead(case_id)
                 if total >= BATCH_ELEMENTS:
                     yield total, batch
                     batch, total = [], 0
@@ -74,7 +64,7 @@ def run_cases(
     results: dict[str, Result] = {}
     short_of_memory: set[str] = set()
 
-    def report(case_id: str, outcome: Result | Crash | NotRun) -> None:
+    def report(case_id: str, outcome: Outcome) -> None:
         if case_id not in results:
             advance()
         results[case_id] = as_result(case_id, target, outcome)
@@ -98,25 +88,29 @@ def run_cases(
 
 
 def _run_by_size(
-    session: Session, sizes: Mapping[str, int], report: Report, seconds: float, at_once: int
+    session: Session,
+    sizes: Mapping[str, int],
+    report: Callable[[str, Outcome], None],
+    seconds: float,
+    at_once: int,
 ) -> None:
-    """Run the small cases, and then the large ones, as many at a time as fit in memory."""
-    assert session.workers is not None
-    run_batches = functools.partial(session.workers.run, functools.partial(check, session.target))
-    small = {case_id: size for case_id, size in sizes.items() if size <= ids.LARGE}
-    run_batches(batches(small), report, seconds, at_once)
+    """Run the small cases, and the large ones as many at a time as fit in memory."""
+    small = batches({case_id: size for case_id, size in sizes.items() if size <= ids.LARGE})
     room, needs = limits.available_memory(), {}
-    for case_id in (case_id for case_id in sizes if case_id not in small):
+    for case_id in (case_id for case_id, size in sizes.items() if size > ids.LARGE):
         if (need := _bytes_needed(case_id)) < room:
             needs[case_id] = need
         else:
             amounts = f"it needs {need / 2**30:.1f} GiB, and {room / 2**30:.1f} GiB are free"
             report(case_id, NotRun(f"out of memory: {amounts}", lacked_memory=True))
-    if needs:
-        longer = seconds * max(1, max(sizes.values()) / 2**28)
-        order = sorted(needs, key=lambda case_id: -needs[case_id])
-        fitting = min(at_once, room // max(needs.values()))
-        run_batches([[case_id] for case_id in order], report, longer, fitting)
+    large = [[case_id] for case_id in sorted(needs, key=lambda case_id: -needs[case_id])]
+    longer = seconds * max(1, max(sizes.values(), default=0) / 2**28)
+    fitting = min(at_once, room // max(needs.values(), default=1))
+    if fitting == at_once:
+        run_batches(session, large + small, report, longer, at_once)
+    else:
+        run_batches(session, small, report, seconds, at_once)
+        run_batches(session, large, report, longer, fitting)
 
 
 def _bytes_needed(case_id: str) -> int:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from conformance.cases import ids
+from conformance.cases import ids, options
 from conformance.cases.case import Case
 from conformance.cases.grammar import SWEEP, split
 from conformance.cases.numerics import FORMATS, Array
@@ -19,7 +19,8 @@ from conformance.judging.finding import Finding
 from conformance.judging.judge import Tally, digest
 from conformance.operations import OPERATIONS
 from conformance.results import Binade, Result, Sweep
-from conformance.running.runner import CASE_SECONDS, as_result
+from conformance.running.isolation import as_result
+from conformance.running.runner import CASE_SECONDS
 from conformance.running.session import Session, worker_target
 from conformance.running.workers import Crash, NotRun
 
@@ -51,7 +52,7 @@ def sweep_case(mode: str, dtype: str, coef: str | None) -> Case:
     """The case that one call of a sweep is, but for its input."""
     operation, shape = modes()[mode], (1, 1, 1, min(CHUNK, 2 ** (FORMATS[dtype].precision - 1)))
     try:
-        settings = ids.read_options(operation, [f"coef={coef.lower()}"] if coef else [])
+        settings = options.read_all(operation.options, [f"coef={coef.lower()}"] if coef else [])
         return ids.validated(Case(operation, mode, operation.directions[0], dtype, shape, settings))
     except ValueError as error:
         raise UsageError(f"--coef {coef}: {error}") from None

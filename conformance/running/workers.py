@@ -102,6 +102,7 @@ class Workers:
         self.prepare: Callable[[], object] = int  # runs before a batch, outside its items' time
         self._variables = variables
         self._all: list[_Worker] = []
+        self._next = deque[Sequence[Any]]()  # batches that go before those that wait
 
     def __enter__(self) -> Self:
         return self
@@ -128,7 +129,8 @@ class Workers:
 
         An item may take `seconds`. On Ctrl-C, what has finished is reported first.
         """
-        waiting, rest = iter(batches), deque[Sequence[Any]]()
+        waiting, rest = iter(batches), self._next
+        rest.clear()
         while not startup.stop_requests:
             busy = [worker for worker in self._all if worker.items]
             while len(busy) < (at_once or self.count):
@@ -146,6 +148,10 @@ class Workers:
             while worker.items and worker.channel.poll() and worker.receive(report):
                 pass
         raise KeyboardInterrupt
+
+    def add(self, batch: Sequence[Any]) -> None:
+        """From within `report`: give the current `run` more items."""
+        self._next.append(batch)
 
     def _idle_worker(self) -> _Worker:
         if all(worker.items for worker in self._all):

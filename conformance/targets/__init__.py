@@ -30,9 +30,9 @@ def functions_of(part: str) -> dict[str, Callable[..., Any]]:
 def load(name: str) -> Target:
     """Return a target by the name that `--target` takes."""
     if name in CUDNN_TARGETS:
-        from conformance.targets.cudnn import CudnnTarget
+        from conformance.targets.cudnn import CudnnTarget, RawTarget
 
-        return CudnnTarget(name)
+        return RawTarget(name) if name == "cudnn" else CudnnTarget(name)
     if name == "numpy":
         return ModuleTarget(name, importlib.import_module("conformance.targets.numpy"))
     if name in OWN_MODULES:

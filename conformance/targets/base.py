@@ -3,15 +3,33 @@
 import ctypes
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from conformance.cases.case import Arrays, Case
+from conformance.cases.engines import Configuration
 from conformance.judging.arena import Arena
+from cudnn_ctypes._internal.calls import Launchable
 
 _SOUND_STATUSES = (0, 3, 201)  # success, no cuInit, and no context
+
+
+class Candidate(NamedTuple):
+    """A configuration that has accepted a case."""
+
+    configuration: Configuration
+    launchable: Launchable
+
+
+class Sighting(NamedTuple):
+    """How one run's memory differed from what was expected."""
+
+    strays: int  # places outside the outputs
+    error: float  # the worst, absolute; infinite for a NaN
+    digest: int  # of the outputs that differed
 
 
 class Target(ABC):
@@ -29,6 +47,23 @@ class Target(ABC):
     def describe(self) -> dict[str, Any]:
         """What a results file should record of this target."""
         return {}
+
+
+class EngineTarget(Target):
+    """A target that has many ways to compute some cases. `run` takes the case's `configuration`."""
+
+    @abstractmethod
+    def candidates(self, case: Case) -> list[Candidate]:
+        """The configurations that a case stands for, or raise NotImplementedError."""
+
+    @abstractmethod
+    def screen(
+        self, arena: Arena, expect: Callable[[], None], candidates: Sequence[Candidate]
+    ) -> list[list[Sighting] | None]:
+        """Run each candidate twice on `arena`, and compare with what `expect` then leaves in it.
+
+        A candidate that could not be compared has no sightings, and one that declined has None.
+        """
 
 
 def call(
@@ -60,6 +95,10 @@ class ModuleTarget(Target):
     def describe(self) -> dict[str, Any]:
         facts = getattr(self._module, "ENVIRONMENT", {})
         return {str(name): str(value) for name, value in facts.items()}
+
+
+class StrayWriteError(Exception):
+    """The call wrote outside some memory of its own, which is not in the arena."""
 
 
 class ContextLostError(BaseException):

@@ -5,16 +5,25 @@ through the array functions: `cudnn-arrays` as they are by default, `cudnn-graph
 `engine="graph"`, and `cudnn-bind` through `bind`. Each operation's `with_cudnn` has the exceptions.
 """
 
+import contextlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import cudnn_ctypes as cudnn
 from conformance.cases.case import Case
 from conformance.judging.arena import Arena
 from conformance.system.environment import describe_cudnn
-from conformance.targets.base import Target, call
-from conformance.targets.placement import Gpu, GpuArena
+from conformance.targets import screen
+from conformance.targets.base import (
+    Candidate,
+    EngineTarget,
+    Sighting,
+    StrayWriteError,
+    Target,
+    call,
+)
+from conformance.targets.placement import Gpu, GpuArena, GuardedWorkspace, tensor_in
 from cudnn_ctypes._internal.calls import Tensor, Tensors, capabilities, execute
 
 
@@ -22,7 +31,7 @@ class CudnnTarget(Target):
     works_on_a_copy = True
 
     def __init__(self, name: str) -> None:
-        self.name, self.has_host_side = name, name == "cudnn"
+        self.name = name
         self._handle = cudnn.Handle()
         self._gpu = Gpu()
 
@@ -30,9 +39,14 @@ class CudnnTarget(Target):
         return describe_cudnn(self._handle.device)
 
     def run(self, case: Case, arena: Arena, outputs_only: bool) -> None:
+        with self._within_limits(case), self._gpu.placed(arena, outputs_only) as placed:
+            self._compute(case, placed)
+
+    @contextlib.contextmanager
+    def _within_limits(self, case: Case) -> Iterator[None]:
+        """Decline what this GPU or installation cannot do."""
         try:
-            with self._gpu.placed(arena, outputs_only) as placed:
-                self._compute(case, placed)
+            yield
         except cudnn.MachineLimitError as limit:
             raise NotImplementedError(str(limit)) from None
         except cudnn.StatusError as error:
@@ -42,15 +56,54 @@ class CudnnTarget(Target):
             raise
 
     def _compute(self, case: Case, placed: GpuArena) -> None:
-        if not (part := case.operation.part("with_cudnn")):
-            raise NotImplementedError(f"{case.operation.name} has no cuDNN call")
-        tensors = {name: placed.tensor(array) for name, array in placed.host.arrays.items()}
-        if own_call := part.call_for(case, self.name, tensors):
+        if own_call := _part(case).call_for(case, self.name, _tensors(placed.host)):
             execute(own_call, self._handle, [placed.memory.address])
         else:
             module = _Bound() if self.name == "cudnn-bind" else cudnn
             extra = {"engine": "graph"} if self.name == "cudnn-graph" else {}
             call(module, case, placed.host.arrays, placed.array, **extra)
+
+
+class RawTarget(CudnnTarget, EngineTarget):
+    """The target `cudnn`."""
+
+    has_host_side = True
+
+    def candidates(self, case: Case) -> list[Candidate]:
+        tensors = _tensors(Arena(case, fill=False).allocate())
+        with self._within_limits(case), self._gpu.active():
+            found: list[Candidate] = _part(case).candidates(case, tensors, self._handle)
+        return found
+
+    def screen(
+        self, arena: Arena, expect: Callable[[], None], candidates: Sequence[Candidate]
+    ) -> list[list[Sighting] | None]:
+        with self._gpu.active():
+            return screen.screen(self._gpu, self._handle, arena, expect, candidates)
+
+    def _compute(self, case: Case, placed: GpuArena) -> None:
+        if not case.configuration:
+            return super()._compute(case, placed)
+        ((_, launchable),) = self.candidates(case)
+        workspace = GuardedWorkspace(size := launchable.workspace, self._gpu.device)
+        workspace.poison(size)
+        status = launchable.prepare(self._handle, [placed.memory.address, workspace.address, 0])()
+        if screen.is_declined(status):
+            raise NotImplementedError("the engine declined at its launch")
+        cudnn.raw.check(launchable.function, status)
+        if count := workspace.strays(size):
+            raise StrayWriteError(f"{count:,} guard bytes around a workspace of {size:,}")
+        return None
+
+
+def _part(case: Case) -> Any:
+    if not (part := case.operation.part("with_cudnn")):
+        raise NotImplementedError(f"{case.operation.name} has no cuDNN call")
+    return part
+
+
+def _tensors(arena: Arena) -> Tensors:
+    return {name: tensor_in(arena, array) for name, array in arena.arrays.items()}
 
 
 class _Bound:

@@ -17,10 +17,9 @@ import numpy as np
 from cudnn_ctypes._arguments import DATA_TYPES, DType, data_type
 from cudnn_ctypes._device import cuda
 from cudnn_ctypes._device.array import DeviceArray
+from cudnn_ctypes._device.tensors import ALIGNMENT
 from cudnn_ctypes._device.views import View
 from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError
-
-ALIGNMENT = 16  # the widest access that a kernel makes, in bytes
 
 # pointer, shape, strides (None if packed), dtype, device, stream, read-only, library
 Fingerprint = tuple[int, Any, Any, Any, int, int, bool, "ArrayLibrary"]
@@ -119,6 +118,7 @@ def _torch_reader() -> Callable[[Any], Fingerprint]:
     library = ArrayLibrary(
         byte_strides=False,
         has_current_stream=True,
+        stream_owner=lambda x: torch.cuda.current_stream(x.device),
         allocate=allocate,
         on_write=torch.autograd.graph.increment_version,
         bytes_left=lambda x: x.untyped_storage().nbytes() - x.storage_offset() * x.itemsize,
@@ -149,6 +149,7 @@ def _cupy_reader() -> Callable[[Any], Fingerprint]:
     library = ArrayLibrary(
         byte_strides=True,
         has_current_stream=True,
+        stream_owner=lambda x: current(x.data.device_id),
         allocate=allocate,
         bytes_left=lambda x: math.inf if x.data.mem.ptr else 0,
     )

@@ -122,7 +122,7 @@ class Memory:
         owner: object = None,
         scratch: bool = False,
     ) -> None:
-        self.device, self.stream, self.stream_owner = device, stream, owner
+        self.size, self.device, self.stream, self.stream_owner = size, device, stream, owner
         if not size:
             return
         with device.active(), cuda.outside_capture():

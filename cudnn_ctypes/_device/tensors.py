@@ -7,6 +7,7 @@ from cudnn_ctypes._arguments import DType, Ints
 from cudnn_ctypes._device.views import View
 from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError
 
+ALIGNMENT = 16  # the widest access that a kernel makes, in bytes; every buffer has it
 # The last two of a launch's addresses: cuDNN's own scratch space, and ours for staged copies.
 WORKSPACE, SCRATCH = -2, -1
 
@@ -16,6 +17,10 @@ class Tensor(NamedTuple):
 
     view: View
     dtype: DType
+
+    @property
+    def is_aligned(self) -> bool:
+        return self.view.offset * self.dtype.itemsize % ALIGNMENT == 0
 
     def address(self, buffers: Sequence[int]) -> int:
         return buffers[self.view.buffer] + self.view.offset * self.dtype.itemsize

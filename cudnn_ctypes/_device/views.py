@@ -107,6 +107,11 @@ class View(NamedTuple):
         return self._replace(strides=tuple(strides))
 
 
+def axis_order(rank: int, channels_last: bool) -> Ints:
+    """The axes of NCHW or of NHWC, at any rank, from outermost to innermost."""
+    return (0, *range(2, rank), 1) if channels_last else tuple(range(rank))
+
+
 def simplified(views: Sequence[View]) -> tuple[View, ...]:
     """Describe views of one shape with the fewest axes, in the memory order of the last."""
     if len(views[-1].shape) == 1:

@@ -27,7 +27,8 @@ def bind(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Callable
 
     `function` is one of the array functions. `bind` itself reads and writes none of the
     arrays. With no `engine`, it times those that meet the suite's error bound on scratch memory,
-    and takes the fastest. `step` keeps the arrays alive, follows them to new memory, and raises
+    and takes the fastest; for a convolution, the fastest that is right on exact data.
+    `step` keeps the arrays alive, follows them to new memory, and raises
     if their layout has changed. With no `stream`, it follows their library's current stream.
     """
     inner = PUBLIC.get(function) if inspect.isfunction(function) else None
@@ -38,7 +39,7 @@ def bind(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Callable
     except TypeError as error:
         raise ArgumentTypeError(f"{function.__name__}: {error}") from None
     signature.apply_defaults()
-    given = signature.arguments
+    inner, given = inner.called_with(signature.arguments)
     inputs = tuple(given.pop(name) for name in inner.inputs)
     outputs, stream = inner.unpacked(given.pop("out")), given.pop("stream")
     options, types = normalized(inner.options_type(**given))
@@ -79,12 +80,12 @@ def _step(
         check_outputs(found, function.outputs)
         check_overlaps(found, function.outputs, function.in_place)
         items = list(found.values())
-        handle = chosen_stream(items)[0] if stream is None else cuda.stream_handle(stream)
+        handle, owner = _stream_and_owner(stream, items, arrays)
         settled = [
             item._replace(stream=handle, library=_SETTLED) if item.library.immutable else item
             for item in items
         ]
-        return launcher(plan, settled, handle, lease, result)
+        return launcher(plan, settled, handle, lease, result, owner)
 
     needs = [
         (array, operand.library.bytes_left, operand.base + operand.extent[1] - operand.pointer)
@@ -111,6 +112,21 @@ def _step(
     if capsules:
         weakref.finalize(step, _release, device, capsules).atexit = False
     return step
+
+
+def _stream_and_owner(
+    stream: Any, operands: Sequence[Operand], arrays: Sequence[Any]
+) -> tuple[int, object]:
+    """The stream to run on, and an object that keeps it alive, or None if there is no such."""
+    handle, index = (
+        chosen_stream(operands) if stream is None else (cuda.stream_handle(stream), None)
+    )
+    owner = stream if index is None else operands[index].library.stream_owner(arrays[index])
+    if not handle:
+        return handle, "the default stream lasts"
+    return handle, None if hasattr(owner, "__int__") or "External" in type(
+        owner
+    ).__name__ else owner
 
 
 def _layout(operands: Mapping[str, Operand]) -> list[object]:

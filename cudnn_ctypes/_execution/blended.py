@@ -52,14 +52,14 @@ class BlendedTask(Task):
         return self.dtypes[OUT]
 
     @abstractmethod
-    def cudnn_calls(self) -> Iterable[Call]:
+    def cudnn_calls(self) -> Iterable[Call | Task]:
         """The calls that compute the output, rightly or not."""
 
     def repair(self) -> Repair | None:
         """What mends the outputs that those may get wrong."""
         return None
 
-    def calls(self) -> Iterable[Call]:
+    def calls(self) -> Iterable[Call | Task]:
         calls = list(self.cudnn_calls())
         if self.is_repaired and (repair := self.repair()):
             old = self.snapshots.get(OUT, self.out)

@@ -1,4 +1,4 @@
-"""Compiling the repairs, with the NVRTC that cuDNN itself uses.
+"""Compiling the kernels that repair or compare, with the NVRTC that cuDNN itself uses.
 
 cuda.core would take the NVRTC of the bindings' CUDA version, which may be neither installed nor
 known to the driver.
@@ -6,50 +6,67 @@ known to the driver.
 
 import ctypes
 import functools
+import struct
+from collections.abc import Callable
 from importlib import resources
+from typing import NamedTuple
 
-import numpy as np
-
-from cudnn_ctypes._arguments import DType
+from cudnn_ctypes._arguments import DType, float_limits
 from cudnn_ctypes._device import cuda
 from cudnn_ctypes._errors import LibraryError, MachineLimitError
 from cudnn_ctypes._install import loader
+from cudnn_ctypes._legacy.handle import BaseHandle
 
 THREADS = 256  # in a block
-_C_TYPES = {"float16": "Half", "bfloat16": "BFloat", "float32": "float", "float64": "double"}
-# The bounds keep the rare mending from taking the registers that the scan's threads need.
+_C_TYPES = {
+    "float16": "Half",
+    "bfloat16": "BFloat",
+    "float32": "float",
+    "float64": "double",
+    "int8": "signed char",
+}
+# The bounds keep a kernel's rare path from taking the registers that its common one needs.
 _ENTRY = f"""
-extern "C" __global__ void __launch_bounds__({THREADS}, 4) repair(Call call, Settings settings) {{
-    REPAIR(call, settings);
+extern "C" __global__ void __launch_bounds__({THREADS}, 4) entry(Call call, Settings settings) {{
+    FUNCTION(call, settings);
 }}
 """
 _ADVICE = 'engine="legacy" runs without it, and gives cuDNN\'s own results'
 
 
-def source(package: str, function: str, dtype: DType) -> tuple[str, list[str]]:
-    """A kernel that calls one function of a package's repairs, and the compiler's options."""
-    paths = (resources.files(name) / "repairs.cu" for name in (__package__, package))
-    largest = float(np.nextafter(dtype.type(np.inf), dtype.type(0)))
-    macros = {"ELEMENT": _C_TYPES[dtype.name], "LARGEST": largest, "REPAIR": function}
-    options = ["-std=c++17", *(f"-D{name}={value}" for name, value in macros.items())]
-    return "".join(path.read_text() for path in paths) + _ENTRY, options
+class Source(NamedTuple):
+    """A function that takes a `Call` and `Settings`, which its files define."""
+
+    files: tuple[tuple[str, str], ...]  # each one's package and name
+    function: str
+    dtype: DType
+
+    def text(self) -> str:
+        files = (__package__, "elements.cu"), *self.files
+        return "".join((resources.files(p) / name).read_text() for p, name in files) + _ENTRY
+
+    def options(self) -> list[str]:
+        largest = 127 if self.dtype.kind == "i" else float(float_limits(self.dtype).max)
+        macros = {"ELEMENT": _C_TYPES[self.dtype.name], "LARGEST": largest}
+        macros["FUNCTION"] = self.function
+        return ["-std=c++17", *(f"-D{name}={value}" for name, value in macros.items())]
 
 
-def compiled(package: str, function: str, dtype: DType, capability: tuple[int, int]) -> bytes:
+def compiled(source: Source, capability: tuple[int, int]) -> bytes:
     """Machine code for a GPU, or for one that is newer than NVRTC, PTX for the driver to finish."""
     wanted = 10 * capability[0] + capability[1]
     try:
         nvrtc, known = loader.nvrtc(), loader.nvrtc_architectures()
     except LibraryError as error:
         raise MachineLimitError(
-            f"cuDNN's result needs a repair, and so NVRTC; {_ADVICE}. {error}"
+            f"cuDNN's result needs a repair or a check, and so NVRTC; {_ADVICE}. {error}"
         ) from None
     if wanted < min(known):
-        raise MachineLimitError(f"NVRTC cannot compile a repair for sm_{wanted}; {_ADVICE}")
+        raise MachineLimitError(f"NVRTC cannot compile for sm_{wanted}; {_ADVICE}")
     nearest = max(number for number in known if number <= wanted)
     kind, target = ("CUBIN", "sm") if nearest == wanted else ("PTX", "compute")
-    text, options = source(package, function, dtype)
-    words = [option.encode() for option in (*options, f"-arch={target}_{nearest}")]
+    text, function = source.text(), source.function
+    words = [option.encode() for option in (*source.options(), f"-arch={target}_{nearest}")]
     program = ctypes.c_void_p()
 
     def fetch(what: str) -> bytes:
@@ -62,16 +79,49 @@ def compiled(package: str, function: str, dtype: DType, capability: tuple[int, i
     try:
         if nvrtc.nvrtcCompileProgram(program, len(words), (ctypes.c_char_p * len(words))(*words)):
             log = fetch("ProgramLog").rstrip(b"\0").decode(errors="replace")
-            raise LibraryError(f"NVRTC failed to compile the repair {function}: {log}")
+            raise LibraryError(f"NVRTC failed to compile {function}: {log}")
         return fetch(kind)
     finally:
         nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
 
 
 @functools.cache
-def kernel(package: str, function: str, dtype: DType, ordinal: int) -> ctypes.c_void_p:
-    """Load a repair on the active device, for good: users' CUDA graphs may refer to it."""
-    code = compiled(package, function, dtype, cuda.capability(ordinal))
+def kernel(source: Source, ordinal: int) -> ctypes.c_void_p:
+    """Load a kernel on the active device, for good: users' CUDA graphs may refer to it."""
+    code = compiled(source, cuda.capability(ordinal))
     with cuda.outside_capture():
         module = cuda.call("cuModuleLoadData", code)
-        return ctypes.c_void_p(int(cuda.call("cuModuleGetFunction", module, b"repair")))
+        return ctypes.c_void_p(int(cuda.call("cuModuleGetFunction", module, b"entry")))
+
+
+def packed(*values: float) -> bytes:
+    """A C struct of doubles and 64-bit integers."""
+    return struct.pack("".join("d" if isinstance(v, float) else "q" for v in values), *values)
+
+
+def prepared(
+    loaded: ctypes.c_void_p, threads: int, call: bytes, settings: bytes
+) -> Callable[[int], None]:
+    """Return a function that launches a kernel on a stream."""
+    structs = [ctypes.create_string_buffer(data) for data in (call, settings)]
+    arguments = (ctypes.c_void_p * 2)(*map(ctypes.addressof, structs))
+    start, grid = cuda.symbol("cuLaunchKernel"), (-(-threads // THREADS), 1, 1, THREADS, 1, 1)
+
+    def launch(stream: int, _alive: object = structs) -> None:
+        if status := start(loaded, *grid, 0, ctypes.c_void_p(stream), arguments, None):
+            cuda.check("cuLaunchKernel", status)
+
+    return launch
+
+
+def on_handle(
+    handle: BaseHandle, loaded: ctypes.c_void_p, threads: int, call: bytes, settings: bytes
+) -> Callable[[], int]:
+    """The same as one of a plan's launches, on whichever stream the handle has by then."""
+    start = prepared(loaded, threads, call, settings)
+
+    def launch() -> int:
+        start(handle._stream)
+        return 0
+
+    return launch

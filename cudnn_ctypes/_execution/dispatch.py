@@ -8,18 +8,19 @@ from typing import Any, NamedTuple
 from cudnn_ctypes._arguments import DType
 from cudnn_ctypes._device import cuda
 from cudnn_ctypes._device.array import DeviceArray, array_over
-from cudnn_ctypes._device.interop import ALIGNMENT, READERS, Fingerprint, Operand
+from cudnn_ctypes._device.interop import READERS, Fingerprint, Operand
 from cudnn_ctypes._device.memory import Memory
 from cudnn_ctypes._device.operands import check_overlaps, chosen_stream
+from cudnn_ctypes._device.tensors import ALIGNMENT
 from cudnn_ctypes._device.views import View
 from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError
 from cudnn_ctypes._execution.function import ArrayFunction
 from cudnn_ctypes._execution.launch import launcher
 from cudnn_ctypes._execution.planning import Pairs, decoded, in_place_pairs, placed, plans, results
 from cudnn_ctypes._execution.tasks import Plan
+from cudnn_ctypes._graph.calls import CACHED_PLANS
 from cudnn_ctypes._legacy.leases import thread_lease
 
-CACHED_PLANS = 256
 CACHED_LAUNCHES = 1024  # in each thread
 
 _SIMPLE_TYPES = frozenset({int, float, bool, str, type(None)})
@@ -83,7 +84,10 @@ def normalized(options: Any) -> tuple[Any, tuple[type, ...]]:
 
 
 def _types(options: tuple[Any, ...]) -> tuple[type, ...]:
-    return tuple([type(v) for item in options for v in (item if type(item) is tuple else (item,))])
+    found: tuple[type, ...] = ()
+    for item in options:
+        found += _types(item) if type(item) is tuple else (type(item),)
+    return found
 
 
 def _plain(option: Any) -> Any:

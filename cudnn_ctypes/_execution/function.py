@@ -38,6 +38,13 @@ class ArrayFunction(ABC, Generic[Options]):
         PUBLIC[function] = self
         return function
 
+    def called_with(self, given: dict[str, Any]) -> tuple["ArrayFunction[Options]", dict[str, Any]]:
+        """For the public function's arguments: the function that runs, and its names for them.
+
+        An optional input makes another function.
+        """
+        return self, given
+
     def unpacked(self, out: Any) -> tuple[Any, ...]:
         """The outputs that an `out` argument gives."""
         if len(self.outputs) == 1 or out is None:

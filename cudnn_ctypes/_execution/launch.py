@@ -14,9 +14,17 @@ Prepared = list[tuple[str, Callable[[], int]]]  # functions' names, and their la
 
 
 def launcher(
-    plan: Plan, operands: Sequence[Operand], stream: int, lease: Lease, result: object = None
+    plan: Plan,
+    operands: Sequence[Operand],
+    stream: int,
+    lease: Lease,
+    result: object = None,
+    stream_owner: object = None,
 ) -> Callable[[], object]:
-    """Return a function that runs `plan` on `stream`, and returns `result`."""
+    """Return a function that runs `plan` on `stream`, and returns `result`.
+
+    Given an object that keeps the stream alive, it keeps cuDNN's workspace between the calls.
+    """
     handle, device, lock = lease.handle, lease.handle._device, lease.lock
     workspace = -(-max([item.workspace for item in plan.launches], default=0) // 256) * 256
     bases = [operand.base for operand in operands]
@@ -40,12 +48,21 @@ def launcher(
                 del scratch  # now, while a capture that allocated it is still going on
         return result
 
-    if workspace or plan.scratch or needs_ordering(operands, stream):
+    if needs_ordering(operands, stream):
         return general
-    calls, current_context = prepare(0), cuda.driver().cuCtxGetCurrent
+    kept = None
+    if workspace and stream_owner is not None and stream != cuda.PER_THREAD_STREAM:
+        with device.active():
+            if not cuda.is_capturing(stream):
+                kept = lease.workspace(workspace + plan.scratch, stream, stream_owner)
+    if (workspace or plan.scratch) and not kept:
+        return general
+    calls, current_context = prepare(kept.address if kept else 0), cuda.driver().cuCtxGetCurrent
 
     def quick() -> object:
         if not current_context()[1] == device.context:  # noqa: SIM201  (== is the quicker one)
+            return general()
+        if kept and stream and cuda.is_capturing(stream):  # a graph needs a workspace of its own
             return general()
         with lock:  # bound steps share a handle, and threads may share a step
             if handle._stream != stream:

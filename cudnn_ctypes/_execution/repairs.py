@@ -1,7 +1,5 @@
 """Small kernels that find the outputs which cuDNN gets wrong, and compute those again."""
 
-import ctypes
-import struct
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -62,32 +60,22 @@ class _Launchable:
         watched, self._itemsize = self._views[-1], dtype.itemsize
         pitch = View.packed(watched.shape, watched.order).strides
         scalars = (scalar_type(dtype)(value).value for value in blend)
-        self._call_end = _packed(*pitch, watched.size, watched.is_packed(), *scalars)
-        self._settings = ctypes.create_string_buffer(_packed(*repair.settings))
-        threads = repair.threads or -(-watched.size * dtype.itemsize // _VECTOR_BYTES)
-        self._grid = -(-threads // compiler.THREADS), 1, 1, compiler.THREADS, 1, 1
-        ordinal = cuda.device().ordinal
-        self._kernel = compiler.kernel(repair.package, repair.function, dtype, ordinal)
+        self._call_end = compiler.packed(*pitch, watched.size, watched.is_packed(), *scalars)
+        self._settings = compiler.packed(*repair.settings)
+        self._threads = repair.threads or -(-watched.size * dtype.itemsize // _VECTOR_BYTES)
+        code = source(repair.package, repair.function, dtype)
+        self._kernel = compiler.kernel(code, cuda.device().ordinal)
 
     def prepare(self, handle: BaseHandle, addresses: Sequence[int]) -> Callable[[], int]:
         arrays = (
-            _packed(
+            compiler.packed(
                 addresses[view.buffer] + view.offset * self._itemsize, *view.shape, *view.strides
             )
             for view in self._views
         )
-        call = ctypes.create_string_buffer(b"".join([*arrays, self._call_end]))
-        arguments = (ctypes.c_void_p * 2)(*map(ctypes.addressof, (call, self._settings)))
-        start, kernel, grid = cuda.symbol(self.function), self._kernel, self._grid
-
-        def launch(_alive: object = (call, self)) -> int:
-            if status := start(kernel, *grid, 0, ctypes.c_void_p(handle._stream), arguments, None):
-                cuda.check(self.function, status)
-            return 0
-
-        return launch
+        call = b"".join([*arrays, self._call_end])
+        return compiler.on_handle(handle, self._kernel, self._threads, call, self._settings)
 
 
-def _packed(*values: float) -> bytes:
-    """A C struct of doubles and 64-bit integers."""
-    return struct.pack("".join("d" if isinstance(v, float) else "q" for v in values), *values)
+def source(package: str, function: str, dtype: DType) -> compiler.Source:
+    return compiler.Source(((__package__, "repairs.cu"), (package, "repairs.cu")), function, dtype)

@@ -23,12 +23,13 @@ LAUNCH_BOUND = 2**18  # below this many elements, a launch costs more than its k
 
 # A way to divide a task: the axis on which each tensor is cut. Those not named stay whole.
 Split: TypeAlias = Mapping[str, int]
-_TRANSFORM = BlendedForm("cudnnTransformTensor", ("source", "copy"))
+TRANSFORM = BlendedForm("cudnnTransformTensor", ("source", "copy"))
 
 
 class Plan(NamedTuple):
     launches: tuple[Launchable, ...]
     scratch: int  # bytes
+    task: "Task"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,8 +51,8 @@ class Task(Placement, ABC):
     snapshots: Mapping[str, View] = field(default_factory=dict)  # set by `plan`
 
     @abstractmethod
-    def calls(self) -> Iterable[Call]:
-        """The calls, once the task is small enough and its views are staged."""
+    def calls(self) -> Iterable["Call | Task"]:
+        """The calls, once the task is small enough and its views are staged. Tasks may nest."""
 
     def staging(self) -> Mapping[str, Ints]:
         """The tensors for which a packed copy must stand in, each with the order of its axes."""
@@ -60,6 +61,17 @@ class Task(Placement, ABC):
     def wanted_snapshots(self) -> Sequence[str]:
         """The outputs of which `calls` needs a copy from before it writes them."""
         return ()
+
+    def temporaries(self) -> Sequence[str]:
+        """The outputs for which `calls` finds room of the same size in `snapshots`, unfilled."""
+        return ()
+
+    def trial(self, verdict: View) -> "Task | None":
+        """A task that fills the same tensors, runs this one, and checks the result.
+
+        It sets two 64-bit integers: the first when it has run, the second if it found an error.
+        """
+        return None
 
     def splits(self) -> Iterable[Split]:
         """The ways in which the task falls into independent parts."""
@@ -74,7 +86,7 @@ class Task(Placement, ABC):
         return output
 
     def is_too_large(self) -> bool:
-        staged, copied = self.staging(), self.wanted_snapshots()
+        staged, copied = self.staging(), (*self.wanted_snapshots(), *self.temporaries())
         return any(
             (view.size > MAX_STAGED and (name in staged or name in copied))
             or (view.span > MAX_SPAN and name not in staged)
@@ -131,21 +143,21 @@ def flattened(views: Mapping[str, View]) -> dict[str, View]:
     return dict(zip(views, simplified(list(views.values())), strict=True))
 
 
-def plan(task: Task) -> Plan:
-    """Divide and stage a task. Its parts run one after another, and share the scratch space."""
+def plan(task: Task, start: int = 0) -> Plan:
+    """Divide and stage a task. Its parts run in turn, and share the scratch space from `start`."""
     if not any(task.views[name].size for name in task.outputs):
-        return Plan((), 0)
+        return Plan((), 0, task)
     if parts := task.parts():
-        plans = [plan(part) for part in parts]
+        plans = [plan(part, start) for part in parts]
         launches = tuple(launch for part in plans for launch in part.launches)
-        return Plan(launches, max(part.scratch for part in plans))
-    top = 0
+        return Plan(launches, max(part.scratch for part in plans), task)
+    top = start
 
     def set_aside(name: str, order: Ints) -> View:
         nonlocal top
         view, itemsize = task.views[name], task.dtypes[name].itemsize
-        start, top = top, top + task.room(view.size) * itemsize
-        return View.packed(view.shape, order)._replace(offset=start // itemsize, buffer=SCRATCH)
+        first, top = top, top + task.room(view.size) * itemsize
+        return View.packed(view.shape, order)._replace(offset=first // itemsize, buffer=SCRATCH)
 
     staged = {name: set_aside(name, order) for name, order in task.staging().items()}
     views = {**task.views, **staged}
@@ -162,8 +174,14 @@ def plan(task: Task) -> Plan:
             before += _copy(view, copy, dtype)
     for name, copy in snapshots.items():
         before += _copy(task.views[name], copy, task.dtypes[name])
-    ready = replace(task, views=views, snapshots=snapshots) if top else task
-    return Plan((*before, *[call.build() for call in ready.calls()], *after), top)
+    snapshots |= {name: set_aside(name, views[name].order) for name in task.temporaries()}
+    ready = replace(task, views=views, snapshots=snapshots) if top > start else task
+    steps = [
+        plan(call, top) if isinstance(call, Task) else Plan((call.build(),), top, task)
+        for call in ready.calls()
+    ]
+    launches = tuple(launch for step in steps for launch in step.launches)
+    return Plan((*before, *launches, *after), max([top, *(step.scratch for step in steps)]), task)
 
 
 def _copy(source: View, copy: View, dtype: DType) -> list[Launchable]:
@@ -195,4 +213,4 @@ class _Copy(Task):
         return super().parts()
 
     def calls(self) -> Iterable[Call]:
-        yield _TRANSFORM.call((), self.legacy_tensors(flattened(self.views)), Blend())
+        yield TRANSFORM.call((), self.legacy_tensors(flattened(self.views)), Blend())

@@ -1,65 +1,102 @@
-"""Choosing the fastest of several plans."""
+"""Choosing the fastest of several plans that is right."""
 
 import contextlib
 import ctypes
+import math
 from collections.abc import Callable, Sequence
 
 from cudnn_ctypes._device import cuda
 from cudnn_ctypes._device.interop import ArrayLibrary, Operand
 from cudnn_ctypes._device.memory import Memory
-from cudnn_ctypes._errors import DeviceError, StatusError
+from cudnn_ctypes._device.views import View
+from cudnn_ctypes._errors import DeviceError, StatusError, UnsupportedError
 from cudnn_ctypes._execution.launch import launcher
-from cudnn_ctypes._execution.tasks import Plan
+from cudnn_ctypes._execution.tasks import Plan, Task, plan
 from cudnn_ctypes._legacy.leases import Lease
 
-ROUNDS, LAUNCHES = 3, 4
+# Each round's launches, and how many times the best time a plan may have had to take part.
+ROUNDS = ((1, math.inf), (4, 3.0), (8, 1.3), (16, 1.1))
 FILLER = 0x3C  # as every byte, an ordinary number in each float type
 
 
 def fastest(plans: Sequence[Plan], operands: Sequence[Operand], lease: Lease) -> Plan:
-    """Time the plans on scratch copies of the operands' layouts, on a stream of their own."""
-    if len(plans) == 1:
+    """Time and try the plans on scratch copies of the operands, on a stream of their own."""
+    verdict = View((2,), (1,), buffer=len(operands))
+    has_trial = bool(plans[0].launches and plans[0].task.trial(verdict))
+    if not plans[0].launches or (len(plans) == 1 and not has_trial):
         return plans[0]
     with lease.lock:
-        times = _times(plans, operands, lease, lease.private_stream)
-    return plans[times.index(min(times))]
+        try:
+            bench = _Bench(operands, lease)
+        except DeviceError:
+            if has_trial:
+                raise
+            return plans[0]  # no room to time them: the first will do
+        times = bench.times(plans) if len(plans) > 1 else [0.0]
+        for _, candidate in sorted(zip(times, plans, strict=True), key=lambda pair: pair[0]):
+            if not (trial := candidate.task.trial(verdict)) or bench.passes(trial):
+                return candidate
+    raise UnsupportedError(
+        f"none of cuDNN's {len(plans)} configurations for this call is right on exact data: "
+        "see `cudnn-conformance run`"
+    )
 
 
-def _times(
-    plans: Sequence[Plan], operands: Sequence[Operand], lease: Lease, stream: int
-) -> list[float]:
-    times = [float("inf")] * len(plans)
-    memories, stand_ins = [], []
-    for operand in operands:
+class _Bench:
+    """Scratch memory in the layouts of a call's operands."""
+
+    def __init__(self, operands: Sequence[Operand], lease: Lease) -> None:
+        self._lease, self._stream = lease, lease.private_stream
+        self._memories: list[Memory] = []
+        self._operands = [self._stand_in(operand) for operand in operands]
+
+    def _stand_in(self, operand: Operand) -> Operand:
         low, high = operand.extent
         low -= low % 256
+        self._memories.append(
+            memory := Memory(high - low, self._lease.handle._device, self._stream)
+        )
+        cuda.call("cuMemsetD8Async", memory.address, FILLER, high - low, self._stream)
+        library = ArrayLibrary(byte_strides=False)
+        return operand._replace(base=memory.address - low, stream=self._stream, library=library)
+
+    def times(self, plans: Sequence[Plan]) -> list[float]:
+        stream, lease, times = self._stream, self._lease, [math.inf] * len(plans)
+        launches = [launcher(item, self._operands, stream, lease, None, lease) for item in plans]
+        for count, margin in ROUNDS:
+            limit = margin * min(times) if min(times) else math.inf
+            for index in [index for index, time in enumerate(times) if time <= limit]:
+                with contextlib.suppress(StatusError, DeviceError):  # some fail at their launch
+                    times[index] = min(times[index], _milliseconds(launches[index], count, stream))
+        return times
+
+    def passes(self, trial: Task) -> bool:
+        verdict = (ctypes.c_int64 * 2)()
+        memory = Memory(ctypes.sizeof(verdict), self._lease.handle._device, self._stream)
+        memory.copy(memory.address, ctypes.addressof(verdict), memory.size)
+        operands = [*self._operands, self._operands[0]._replace(base=memory.address)]
         try:
-            memories.append(Memory(high - low, lease.handle._device, stream))
-        except DeviceError:
-            return times  # no room to time them: the first will do
-        cuda.call("cuMemsetD8Async", memories[-1].address, FILLER, high - low, stream)
-        base, library = memories[-1].address - low, ArrayLibrary(byte_strides=False)
-        stand_ins.append(operand._replace(base=base, stream=stream, library=library))
-    launches = [launcher(plan, stand_ins, stream, lease) for plan in plans]
-    for _ in range(ROUNDS):
-        for index, launch in enumerate(launches):
-            with contextlib.suppress(StatusError, DeviceError):  # some fail only at their launch
-                times[index] = min(times[index], _milliseconds(launch, stream))
-    return times
+            launcher(plan(trial), operands, self._stream, self._lease)()
+        except StatusError:
+            return False
+        memory.copy(ctypes.addressof(verdict), memory.address, memory.size)
+        has_run, is_wrong = verdict
+        return bool(has_run and not is_wrong)
 
 
-def _milliseconds(launch: Callable[[], object], stream: int) -> float:
+def _milliseconds(launch: Callable[[], object], count: int, stream: int) -> float:
+    """The time of one launch, as the mean of `count`."""
     start, end = (cuda.call("cuEventCreate", 0) for _ in range(2))
     try:
         launch()
         cuda.call("cuEventRecord", start, stream)
-        for _ in range(LAUNCHES):
+        for _ in range(count):
             launch()
         cuda.call("cuEventRecord", end, stream)
         cuda.call("cuEventSynchronize", end)
         elapsed, events = ctypes.c_float(), (ctypes.c_void_p(int(e)) for e in (start, end))
         cuda.call_symbol("cuEventElapsedTime", ctypes.byref(elapsed), *events)
-        return elapsed.value
+        return elapsed.value / count
     finally:
         for event in start, end:
             cuda.call("cuEventDestroy", event)

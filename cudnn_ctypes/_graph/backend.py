@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 from cudnn_ctypes import raw
 from cudnn_ctypes._arguments import DATA_TYPES, DType, Ints
-from cudnn_ctypes._device.interop import ALIGNMENT
-from cudnn_ctypes._device.tensors import Tensor
+from cudnn_ctypes._device.tensors import ALIGNMENT, Tensor
 from cudnn_ctypes._legacy.handle import BaseHandle
 from cudnn_ctypes._legacy.resource import Resource
 
@@ -40,7 +39,7 @@ class Descriptor(Resource):
             raw.cudnnBackendFinalize(self.pointer)
 
     def _name(self, name: str) -> Any:
-        return getattr(raw, f"CUDNN_ATTR_{self._kind}_{name.upper()}")
+        return _attribute_name(self._kind, name)
 
     def _read(self, name: str, kind: type, array: Any = None) -> int:
         """Fill `array`, and return the number of values. With no array, only count them."""
@@ -59,7 +58,11 @@ class Descriptor(Resource):
 
     def descriptors(self, name: str, kind: str, most: int | None = None) -> list["Descriptor"]:
         """Read an attribute that holds descriptors: up to `most`, or as many as cuDNN counts."""
-        blanks = [Descriptor(kind) for _ in range(most or self._read(name, Descriptor))]
+        count = most or self._read(name, Descriptor)
+        return self.filled(name, [Descriptor(kind) for _ in range(count)])
+
+    def filled(self, name: str, blanks: list["Descriptor"]) -> list["Descriptor"]:
+        """Read an attribute that holds descriptors into the first of `blanks`."""
         array = (ctypes.c_void_p * len(blanks))(*(blank.pointer for blank in blanks))
         return blanks[: self._read(name, Descriptor, array)] if blanks else []
 
@@ -72,6 +75,12 @@ _PLAIN_TYPES: dict[type, tuple[str, Any]] = {
     BaseHandle: ("HANDLE", ctypes.c_void_p),
     Descriptor: ("BACKEND_DESCRIPTOR", ctypes.c_void_p),
 }
+
+
+@functools.cache
+def _attribute_name(kind: str, name: str) -> Any:
+    """Some attributes abbreviate their descriptor's name."""
+    return getattr(raw, f"CUDNN_ATTR_{kind.replace('BACKWARD_', 'BWD_')}_{name.upper()}")
 
 
 @functools.cache
@@ -105,8 +114,7 @@ class TensorLayout(NamedTuple):
     @staticmethod
     def of(tensor: Tensor) -> "TensorLayout":
         view, dtype = tensor
-        aligned = view.offset * dtype.itemsize % ALIGNMENT == 0
-        alignment = ALIGNMENT if aligned else dtype.itemsize
+        alignment = ALIGNMENT if tensor.is_aligned else dtype.itemsize
         return TensorLayout(view.shape, view.strides, dtype, alignment)
 
     def node(self, uid: int, **flags: bool) -> Node:

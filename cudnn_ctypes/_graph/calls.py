@@ -60,7 +60,12 @@ class GraphCall(NamedTuple):
 
 
 def _graph(operations: tuple[Node, ...], device: int) -> engines.Graph:
-    return engines.Graph(operations, thread_lease(device).handle)
+    return _recent_graph(operations, thread_lease(device).handle)
+
+
+@functools.lru_cache(8)  # a graph's engines are planned one after another
+def _recent_graph(operations: tuple[Node, ...], handle: BaseHandle) -> engines.Graph:
+    return engines.Graph(operations, handle)
 
 
 def _offered(graph: engines.Graph, heuristic: str, _: BaseHandle) -> list[Engine]:

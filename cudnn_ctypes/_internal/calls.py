@@ -5,9 +5,15 @@ from cudnn_ctypes._device.array import array_over
 from cudnn_ctypes._device.memory import Memory
 from cudnn_ctypes._device.tensors import Tensor, Tensors
 from cudnn_ctypes._device.views import View
+from cudnn_ctypes._execution import compiler
+from cudnn_ctypes._graph.calls import GraphCall
+from cudnn_ctypes._graph.engines import Engine
 from cudnn_ctypes._legacy.calls import Blend, BlendedForm
-from cudnn_ctypes._legacy.handle import Call, execute
+from cudnn_ctypes._legacy.handle import Call, Launchable, execute
 from cudnn_ctypes._operations.activation import calls as activation
+from cudnn_ctypes._operations.convolution import algorithms as convolution_algorithms
+from cudnn_ctypes._operations.convolution import calls as convolution
+from cudnn_ctypes._operations.convolution.geometry import Geometry
 from cudnn_ctypes._operations.pooling import calls as pooling
 from cudnn_ctypes._operations.pooling import hazards as pooling_hazards
 from cudnn_ctypes._operations.pooling.windows import Windows
@@ -18,6 +24,10 @@ __all__ = [
     "Blend",
     "BlendedForm",
     "Call",
+    "Engine",
+    "Geometry",
+    "GraphCall",
+    "Launchable",
     "Memory",
     "Tensor",
     "Tensors",
@@ -26,6 +36,9 @@ __all__ = [
     "activation",
     "array_over",
     "capabilities",
+    "compiler",
+    "convolution",
+    "convolution_algorithms",
     "execute",
     "pooling",
     "pooling_hazards",

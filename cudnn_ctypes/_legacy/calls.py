@@ -70,7 +70,7 @@ class BlendedForm(NamedTuple):
 
 # ctypes passes what from_param returns as it is, and converts anything else on every call.
 _as_pointer = ctypes.c_void_p.from_param
-_descriptor = functools.lru_cache(256)(LegacyDescriptor)
+descriptor_for = functools.lru_cache(256)(LegacyDescriptor)
 
 
 class _Launchable:
@@ -82,7 +82,7 @@ class _Launchable:
         self._addresses: list[tuple[int, int, int]] = []  # each one's place, buffer and offset
         self._descriptors: list[Resource] = []
         for argument in call.arguments:
-            self._add(_descriptor(argument) if isinstance(argument, Recipe) else argument)
+            self._add(descriptor_for(argument) if isinstance(argument, Recipe) else argument)
 
     def _add(self, argument: Argument) -> None:
         place = len(self._arguments)

@@ -20,7 +20,7 @@ from cudnn_ctypes._arguments import (
     int_array,
     key_of,
 )
-from cudnn_ctypes._device.views import View
+from cudnn_ctypes._device.views import View, axis_order
 from cudnn_ctypes._errors import ArgumentError
 from cudnn_ctypes._legacy.resource import Resource
 
@@ -84,8 +84,8 @@ class TensorDescriptor(LegacyDescriptor):
         if not 2 <= rank <= MAX_RANK:
             raise ArgumentError(f"shape must have 2 to {MAX_RANK} axes, not {shape}")
         if strides is None:
-            orders: dict[str, Ints] = {"nchw": (*range(rank),), "nhwc": (0, *range(2, rank), 1)}
-            steps = View.packed(shape, choice("layout", layout or "nchw", orders)).strides
+            channels_last = choice("layout", layout or "nchw", {"nchw": False, "nhwc": True})
+            steps = View.packed(shape, axis_order(rank, channels_last)).strides
         elif layout is None:
             steps = c_ints("strides", strides, least=-INT_MAX, count=rank)
         else:

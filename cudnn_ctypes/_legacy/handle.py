@@ -6,18 +6,30 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from cudnn_ctypes import raw
+from cudnn_ctypes._arguments import DType, Ints
 from cudnn_ctypes._device import cuda
 from cudnn_ctypes._device.interop import READERS, Operand, decode
 from cudnn_ctypes._device.memory import Memory
 from cudnn_ctypes._device.operands import check_outputs, check_overlaps, ordered, same_device
 from cudnn_ctypes._device.tensors import Tensor, Tensors, same_dtype
+from cudnn_ctypes._device.views import View
 from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError, StatusError, UnsupportedError
 from cudnn_ctypes._install import loader
 from cudnn_ctypes._legacy.calls import Argument, Blend, BlendedForm
 from cudnn_ctypes._legacy.descriptors import TensorDescriptor
 from cudnn_ctypes._legacy.resource import Resource
 
-Described = dict[str, tuple[TensorDescriptor, Any]]  # by name, each array with its descriptor
+
+class ArrayDescriptor(Protocol):
+    """A tensor's descriptor, or a filter's."""
+
+    @property
+    def shape(self) -> Ints: ...
+
+    def _read(self) -> tuple[View, DType]: ...
+
+
+Described = dict[str, tuple[ArrayDescriptor, Any]]  # by name, each array with its descriptor
 
 
 class Launchable(Protocol):
@@ -136,7 +148,7 @@ def require(name: str, value: object, kind: type) -> None:
 def with_descriptors(**arrays: tuple[TensorDescriptor, Any]) -> Described:
     for name, (descriptor, _) in arrays.items():
         require(f"{name}_desc", descriptor, TensorDescriptor)
-    return arrays
+    return dict(arrays)
 
 
 def check_same_shape(arrays: Described, *names: str) -> None:
@@ -145,7 +157,7 @@ def check_same_shape(arrays: Described, *names: str) -> None:
         raise ArgumentError(f"the descriptors must have the same shape, not {found}")
 
 
-def _operand(name: str, descriptor: TensorDescriptor, array: Any, buffer: int) -> Operand:
+def _operand(name: str, descriptor: ArrayDescriptor, array: Any, buffer: int) -> Operand:
     """Return the part of an array that a descriptor covers."""
     operand = decode(name, READERS[type(array)](array))
     view, dtype = descriptor._read()

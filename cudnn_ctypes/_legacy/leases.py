@@ -2,9 +2,11 @@
 
 import functools
 import threading
+import weakref
 from collections import defaultdict
 
 from cudnn_ctypes._device import cuda
+from cudnn_ctypes._device.memory import Memory
 from cudnn_ctypes._legacy.handle import BaseHandle
 
 # Destroying a handle waits for the whole device and breaks graph captures, so they are reused.
@@ -18,6 +20,7 @@ class Lease:
 
     def __init__(self, device: int) -> None:
         self._pool, self.lock = _idle[device], threading.RLock()
+        self._workspaces = weakref.WeakValueDictionary[int, Memory]()  # by stream
         try:
             self.handle = self._pool.pop()
         except IndexError:
@@ -31,6 +34,16 @@ class Lease:
             flags = cuda.driver().CUstream_flags.CU_STREAM_NON_BLOCKING
             _private_streams[self.handle] = int(cuda.call("cuStreamCreate", flags))
         return _private_streams[self.handle]
+
+    def workspace(self, size: int, stream: int, owner: object) -> Memory:
+        """Scratch memory that the bound steps on one stream share, and keep while they live."""
+        with self.lock:
+            memory = self._workspaces.get(stream)
+            if memory is None or memory.size < size:
+                rounded = 1 << (size - 1).bit_length()  # so that few sizes are ever held at once
+                memory = Memory(rounded, self.handle._device, stream, owner)
+                self._workspaces[stream] = memory
+            return memory
 
     def __del__(self) -> None:
         if hasattr(self, "handle"):

@@ -1,11 +1,12 @@
 """The handle that users get, with every operation's methods."""
 
 from cudnn_ctypes._operations.activation.objects import ActivationMethods
+from cudnn_ctypes._operations.convolution.objects import ConvolutionMethods
 from cudnn_ctypes._operations.pooling.objects import PoolingMethods
 from cudnn_ctypes._operations.softmax.objects import SoftmaxMethods
 
 
-class Handle(ActivationMethods, PoolingMethods, SoftmaxMethods):
+class Handle(ActivationMethods, ConvolutionMethods, PoolingMethods, SoftmaxMethods):
     """cuDNN's context for one device and one stream. One thread may use it at a time.
 
     Each method takes cuDNN's arguments in cuDNN's order, and sets its last tensor to

@@ -18,6 +18,7 @@ from cudnn_ctypes._execution import compiler
 
 _CUDA = """
 #include <math.h>
+#include <string.h>
 #define __device__ inline
 #define __global__
 #define __launch_bounds__(...)
@@ -25,6 +26,9 @@ struct { unsigned x; } threadIdx, blockIdx, blockDim, gridDim;
 constexpr int warpSize = 1;
 template <class V> V min(V a, V b) { return a < b ? a : b; }
 template <class V> V max(V a, V b) { return a < b ? b : a; }
+template <class V> void atomicAdd(V* total, V value) { *total += value; }
+template <class V> void atomicMax(V* most, V value) { *most = max(*most, value); }
+#define __double_as_longlong(value) __builtin_bit_cast(long long, value)
 #define __ffs __builtin_ffs
 #define __float_as_uint(value) __builtin_bit_cast(unsigned, value)
 #define __uint_as_float(bits) __builtin_bit_cast(float, bits)
@@ -36,22 +40,22 @@ extern "C" void launch(unsigned blocks, void** arguments) {{
     gridDim.x = blocks, blockDim.x = {compiler.THREADS};
     for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++)
         for (threadIdx.x = 0; threadIdx.x < blockDim.x; threadIdx.x++)
-            repair(*(Call*)arguments[0], *(Settings*)arguments[1]);
+            entry(*(Call*)arguments[0], *(Settings*)arguments[1]);
 }}
 """
 
 
 @functools.cache
-def _library(package, function, dtype):
-    text, options = compiler.source(package, function, dtype)
+def _library(source):
+    text, options = source.text(), source.options()
     with tempfile.TemporaryDirectory() as folder:
         words = ["c++", "-xc++", "-", "-shared", "-fPIC", "-w", *options, "-o", f"{folder}/it.so"]
         subprocess.run(words, input=_CUDA + text + _LAUNCH, text=True, check=True)
         return ctypes.CDLL(f"{folder}/it.so")
 
 
-def run(repair, blocks, arguments):
-    _library(*repair).launch(blocks, arguments)
+def run(source, blocks, arguments):
+    _library(source).launch(blocks, arguments)
 
 
 def _lowest(array):

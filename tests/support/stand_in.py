@@ -16,12 +16,20 @@ import stand_in_graph
 from cuda.bindings import driver as bindings
 
 from conformance.targets import numpy as kernels
-from cudnn_ctypes import ActivationDescriptor, PoolingDescriptor, TensorDescriptor, raw
+from cudnn_ctypes import (
+    ActivationDescriptor,
+    ConvolutionDescriptor,
+    FilterDescriptor,
+    PoolingDescriptor,
+    TensorDescriptor,
+    raw,
+)
 from cudnn_ctypes._bindings.prototypes import CHECKED
 from cudnn_ctypes._device import captures, cuda, memory
 from cudnn_ctypes._execution import compiler, dispatch
 from cudnn_ctypes._graph import backend, calls, engines
 from cudnn_ctypes._legacy import leases
+from cudnn_ctypes._operations.convolution import choice
 from cudnn_ctypes._operations.softmax.calls import ALGORITHMS
 
 SUCCESS = (0,)
@@ -278,6 +286,43 @@ class Kernels:
         del settings["nan"]
         kernels.pool_backward(dy, x, y, **settings, **blend)
 
+    def _workspace_size(self, handle, *arguments):
+        """The first two algorithms apply, and the second needs a workspace."""
+        *_, algorithm, size = arguments
+        refuse_unless(algorithm < 2)
+        size[0] = 64 * algorithm
+
+    cudnnGetConvolutionForwardWorkspaceSize = _workspace_size
+    cudnnGetConvolutionBackwardDataWorkspaceSize = _workspace_size
+    cudnnGetConvolutionBackwardFilterWorkspaceSize = _workspace_size
+
+    def _convolution(self, names, handle, alpha, *arguments, **fused):
+        *inputs, settings, algorithm, workspace, size, beta, out_descriptor, out = arguments
+        refuse_unless(size >= 64 * algorithm)
+        ctypes.memset(workspace, 0, size)
+        pairs, ports = (inputs[:2], inputs[2:], (out_descriptor, out)), {}
+        for name, (descriptor, pointer) in zip(names.split(), pairs, strict=True):
+            kind = FilterDescriptor if "w" in name else TensorDescriptor
+            view, dtype = borrowed(kind, descriptor)._read()
+            ports[name] = memory.unreadable_array(pointer, view, dtype)
+        self.driver.log.append(("convolution", self.streams[handle]))
+        scalar = c_double if dtype == np.float64 else c_float
+        blend = {"alpha": scalar.from_address(alpha).value, "beta": scalar.from_address(beta).value}
+        geometry = borrowed(ConvolutionDescriptor, settings)._read()
+        stand_in_graph.convolve(ports, *geometry[:4], **blend, **fused)
+
+    cudnnConvolutionForward = functools.partialmethod(_convolution, "x w y")
+    cudnnConvolutionBackwardData = functools.partialmethod(_convolution, "w dy dx")
+    cudnnConvolutionBackwardFilter = functools.partialmethod(_convolution, "x dy dw")
+
+    def cudnnConvolutionBiasActivationForward(self, *arguments):
+        *plain, _, _, bias_descriptor, bias, activation, y_descriptor, y = arguments
+        bias = memory.unreadable_array(bias, *borrowed(TensorDescriptor, bias_descriptor)._read())
+        mode = ctypes.c_int()
+        raw.cudnnGetActivationDescriptor(activation, mode, ctypes.c_int(), c_double())
+        relu = "relu" if mode.value == raw.CUDNN_ACTIVATION_RELU else None
+        self._convolution("x w y", *plain, y_descriptor, y, bias=bias, activation=relu)
+
     def cudnnBackendExecute(self, handle, plan, pack):
         self.driver.log.append(("graph", self.streams[handle]))
         stand_in_graph.execute(self.driver, plan, pack)
@@ -309,6 +354,8 @@ def forget_devices():
         cuda.has_memory_pools,
         compiler.kernel,
         calls._outcome,
+        choice._all_fit,
+        calls._recent_graph,
         raw._declared,
         raw.undeclared,
     ):
@@ -327,7 +374,7 @@ def install(monkeypatch):
     forget_devices()
     monkeypatch.setattr(cuda, "_devices", {})
     monkeypatch.setattr(cuda, "symbol", functools.partial(getattr, Symbols(driver)))
-    monkeypatch.setattr(compiler, "compiled", lambda *repair: repair[:3])
+    monkeypatch.setattr(compiler, "compiled", lambda source, capability: source)
     monkeypatch.setattr(backend.Descriptor, "__init__", stand_in_graph.remembering_init)
     monkeypatch.setattr(engines, "Graph", stand_in_graph.Graph)
     monkeypatch.setattr(cuda, "_started_driver", functools.cache(lambda: driver))

@@ -4,14 +4,18 @@ It knows the general pointwise nodes, and not cuDNN's own activation nodes, whos
 a GPU can show.
 """
 
+import functools
 import threading
 import types
 import weakref
+from collections.abc import Callable, Mapping
 from ctypes import c_void_p
+from typing import NamedTuple
 
 import numpy as np
 
 from conformance.targets import numpy as kernels
+from conformance.targets.storage import load
 from cudnn_ctypes import UnsupportedError, raw
 from cudnn_ctypes._arguments import DATA_TYPES, key_of
 from cudnn_ctypes._device.memory import unreadable_array
@@ -46,25 +50,53 @@ def remembering_init(self, kind, _init=Descriptor.__init__, **attributes):
     packs[self.pointer.value] = self
 
 
+class PretendEngine(NamedTuple):
+    """A convolution engine. `act` gets the sound kernel, its arrays by port, and the workspace."""
+
+    engine: Engine
+    lists: tuple[str, ...] = ("A",)  # the heuristics that offer it
+    act: Callable = lambda sound, ports, workspace: sound()
+    workspace: int = 0
+    knobs: Mapping[str, range] = {}
+
+
+SOUND_ENGINES = [PretendEngine(Engine(0)), PretendEngine(Engine(1), ("FALLBACK",), workspace=100)]
+convolution_engines = SOUND_ENGINES  # a test may patch this
+
+
 class Graph:
     def __init__(self, operations, handle):
         self.operations = realised(operations)
+        is_convolution = "conv_desc" in self.operations[0]._attributes
+        self.engines = convolution_engines if is_convolution else SOUND_ENGINES[:1]
+        self.engines = self.engines + [PretendEngine(Engine(1))] * (not is_convolution)
 
     def offered(self, heuristic):
         pointwise = [item for item in self.operations if "pw_descriptor" in item._attributes]
         if any(_node_name(operation) not in _NODES for operation in pointwise):
             raise UnsupportedError("the stand-in has no such node")
-        return [Engine(number) for number in (0, 1)]
+        return [item.engine for item in self.engines if heuristic in item.lists]
+
+    def by_index(self):
+        return dict.fromkeys(item.engine._replace(knobs=()) for item in self.engines)
+
+    def knob_ranges(self, engine):
+        return next(item.knobs for item in self.engines if item.engine.number == engine.number)
 
     def plan(self, engine, handle):
-        return Plan(self.operations)
+        same = [item for item in self.engines if item.engine.number == engine.number]
+        matching = [item for item in same if item.engine.knobs == engine.knobs]
+        if not (found := matching or [item for item in same if item.knobs]):
+            raw.check("cudnnBackendFinalize", raw.CUDNN_STATUS_NOT_SUPPORTED)
+        return Plan(self.operations, found[0])
 
 
 class Plan:
     built = 0
 
-    def __init__(self, operations):
-        self.operations, self.workspace, self.lock = operations, 0, threading.Lock()
+    def __init__(self, operations, pretend):
+        self.operations, self.pretend = operations, pretend
+        self.workspace, self.lock = pretend.workspace, threading.Lock()
         self.descriptor = types.SimpleNamespace(pointer=c_void_p(id(self)))
         plans[id(self)] = self
         Plan.built += 1
@@ -83,10 +115,10 @@ def execute(driver, plan, pack):
 
     def array(tensor):
         about = tensor._attributes
-        if about.get("is_virtual"):
-            return virtual.setdefault(about["unique_id"], np.empty(about["dimensions"], "f"))
-        view, address = View(about["dimensions"], about["strides"]), addresses[about["unique_id"]]
         dtype = key_of(about["data_type"], DATA_TYPES)
+        if about.get("is_virtual"):
+            return virtual.setdefault(about["unique_id"], np.empty(about["dimensions"], dtype))
+        view, address = View(about["dimensions"], about["strides"]), addresses[about["unique_id"]]
         assert address % about["byte_alignment"] == 0
         if not about.get("is_by_value"):
             driver.device_of(address, address + view.span * dtype.itemsize)
@@ -98,11 +130,29 @@ def execute(driver, plan, pack):
         if "pw_descriptor" in given:
             out, settings = ports.pop("ydesc"), given["pw_descriptor"]._attributes
             clips = {name: value for name, value in settings.items() if "clip" in name}
-            out[...] = _NODES[_node_name(operation)](
-                *(p.astype("f") for p in ports.values()), **clips
-            )
+            out[...] = _NODES[_node_name(operation)](*(load(p) for p in ports.values()), **clips)
+        elif "conv_desc" in given:
+            about, pretend = given["conv_desc"]._attributes, plans[plan].pretend
+            names = "filter_strides", "pre_paddings", "post_paddings", "dilations"
+            blend = {name: given[name] for name in ("alpha", "beta")}
+            sound = functools.partial(convolve, ports, *(about[name] for name in names), **blend)
+            driver.log.append((f"engine {pretend.engine.number}", None))
+            pretend.act(sound, ports, packs[pack]._attributes["workspace"].value)
         else:
             _resample(given, **ports)
+
+
+def convolve(ports, stride, before, after, dilation, **more):
+    """The direction follows from which of x, w and y are gradients."""
+    x, w = (ports.get(name, ports.get(f"d{name}")) for name in "xw")
+    more |= {"stride": stride, "dilation": dilation, "groups": x.shape[1] // w.shape[1]}
+    more["padding"] = list(zip(before, after, strict=True))
+    if "y" in ports:
+        kernels.convolution(x, w, out=ports["y"], **more)
+    elif "dx" in ports:
+        kernels.convolution_backward_data(ports["dy"], w, x.shape, out=x, **more)
+    else:
+        kernels.convolution_backward_filter(ports["dy"], x, w.shape, out=w, **more)
 
 
 def _resample(given, xdesc, ydesc, dydesc=None, dxdesc=None):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from cudnn_ctypes import raw
 from cudnn_ctypes._arguments import NAN_OPTIONS, choice
 from cudnn_ctypes._device.tensors import Tensor, Tensors
-from cudnn_ctypes._device.views import View
+from cudnn_ctypes._device.views import View, axis_order
 from cudnn_ctypes._graph.backend import TensorLayout, node
 from cudnn_ctypes._graph.calls import GraphCall
 from cudnn_ctypes._legacy.calls import Blend, BlendedForm
@@ -49,10 +49,6 @@ class Settings(NamedTuple):
         window, stride, padding = self.windows
         arguments = code, nan, len(window), window, padding, stride
         return Recipe("Pooling", (Setter("cudnnSetPoolingNdDescriptor", arguments),))
-
-
-def axis_order(rank: int, channels_last: bool) -> tuple[int, ...]:
-    return (0, *range(2, rank), 1) if channels_last else tuple(range(rank))
 
 
 def graph_call(

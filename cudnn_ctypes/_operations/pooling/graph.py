@@ -10,11 +10,12 @@ from dataclasses import dataclass, replace
 
 from cudnn_ctypes._arguments import Ints
 from cudnn_ctypes._device.tensors import Tensor
+from cudnn_ctypes._device.views import axis_order
 from cudnn_ctypes._errors import UnsupportedError
 from cudnn_ctypes._execution.blended import OUT
 from cudnn_ctypes._legacy.calls import Blend
 from cudnn_ctypes._legacy.handle import Call
-from cudnn_ctypes._operations.pooling.calls import axis_order, graph_call
+from cudnn_ctypes._operations.pooling.calls import graph_call
 from cudnn_ctypes._operations.pooling.legacy import Pooling
 
 TIMED_CONFIGS = 2

@@ -11,7 +11,7 @@ from conformance.cases import catalog, ids
 from conformance.operations import DEFECTS
 from conformance.reports import console
 from conformance.results import Result, Run
-from conformance.running.runner import as_result
+from conformance.running.isolation import as_result
 from conformance.running.workers import Crash
 from conformance.targets import numpy as kernels
 from conformance.targets.base import Target

@@ -13,7 +13,7 @@ import pytest
 import cudnn_ctypes as cudnn
 from conformance import targets
 from conformance.cases import catalog
-from cudnn_ctypes._execution import compiler
+from cudnn_ctypes._execution import compiler, repairs
 from cudnn_ctypes._graph import engines
 from cudnn_ctypes._install import loader
 
@@ -87,16 +87,14 @@ def test_a_missing_engine_with_no_such_reason_is_a_failure(stand_in, monkeypatch
 def test_a_repair_compiles(capability):
     if 10 * capability[0] + capability[1] not in loader.nvrtc_architectures():
         pytest.skip("this NVRTC does not know that GPU")
-    assert compiler.compiled(
-        "cudnn_ctypes._operations.softmax", "log_rows", FLOAT16, capability
-    ).startswith(b"\x7fELF")
+    source = repairs.source("cudnn_ctypes._operations.softmax", "log_rows", FLOAT16)
+    assert compiler.compiled(source, capability).startswith(b"\x7fELF")
 
 
 def test_for_a_gpu_that_nvrtc_does_not_know_the_driver_gets_ptx(monkeypatch):
     monkeypatch.setattr(loader, "nvrtc_architectures", lambda: (75, 90))
-    assert b".target sm_90" in compiler.compiled(
-        "cudnn_ctypes._operations.pooling", "maximum_forward", FLOAT16, (12, 0)
-    )
+    source = repairs.source("cudnn_ctypes._operations.pooling", "maximum_forward", FLOAT16)
+    assert b".target sm_90" in compiler.compiled(source, (12, 0))
 
 
 def test_with_no_nvrtc_a_call_that_needs_a_repair_is_refused(stand_in, monkeypatch):

@@ -1,0 +1,86 @@
+"""The exact result of a convolution, and the error that an engine's notes allow it.
+
+docs/bounds.md has the derivations.
+"""
+
+import math
+from collections.abc import Collection
+
+import numpy as np
+
+from conformance.cases.case import Arrays, Case
+from conformance.cases.numerics import FORMATS, Array, Estimate, Format, roundings
+from conformance.cases.shapes import Box
+from conformance.operations.convolution import data, geometry, reference
+
+EXACT_FACTORS = (0, 1, -1, 2, -2)  # as alpha and beta, they keep integers exact
+_TRUNCATION = 2.0**-10  # of float32 to the 11 bits of TF32 or of float16
+_LEAST_NORMAL_HALF = 2.0**-14
+_DEVIATIONS = 8
+
+
+def notes_of(case: Case) -> frozenset[str]:
+    """With no engine at hand, `tf32` is all that a target declares."""
+    return case.notes if case.configuration else frozenset(["TENSOR_CORE"] * case["tf32"])
+
+
+def estimate(case: Case, inputs: Arrays, box: Box, notes: Collection[str]) -> Estimate:
+    first, second, *_ = inputs.values()
+    is_integer = case["data"] in data.INTEGER_PATTERNS
+    exact = np.float64 if is_integer and case.dtype != "float64" else case.format.exact
+    # Sums of up to 2^24 signs are exact in float32, and the reference adds its boxes in float64.
+    fits = is_integer and (geometry.terms(case) <= 2**24 or case.direction == "backward_filter")
+    value = reference.sums(case, first, second, box, np.float32 if fits else exact)
+    value = value.astype(np.float64 if is_integer else exact)
+    error: Array | None = None
+    if allowed := transform_error(case, notes, first, second):
+        error = np.full_like(value, allowed)
+    if not is_integer or (case["data"] == data.SIGNS and _narrow_format(case, notes)):
+        one, other = (np.maximum(abs(a.astype(exact)), _LEAST_NORMAL_HALF) for a in (first, second))
+        magnitude = reference.sums(case, one, other, box, exact)
+        error = allowed + magnitude * _relative_error(case, notes)
+    if case["bias"] or case["activation"]:
+        return _fused(case, Estimate(value, error), inputs)
+    return Estimate(value, error)
+
+
+def _fused(case: Case, sums: Estimate, inputs: Arrays) -> Estimate:
+    """The sum may be stored before the bias is added, and again before the blend."""
+    value, error = sums.value, sums.error
+    if case["bias"]:
+        value = value + inputs["bias"].astype(value.dtype).reshape(-1, *[1] * (value.ndim - 2))
+    if error is not None or case["data"] == data.SIGNS:
+        error = sums.absolute(case.format)
+        error += case.format.unit * (abs(sums.value) + abs(value) + 2 * error) + case.format.tiny
+    return Estimate(np.maximum(value, 0) if case["activation"] else value, error)
+
+
+def _narrow_format(case: Case, notes: Collection[str]) -> Format | None:
+    """The type in which an engine says that it stores its sums, if that is not the working one."""
+    if "DOWN_CONVERT_INPUTS" in notes:
+        return FORMATS["float16"]
+    is_narrow = "REDUCED_PRECISION_REDUCTION" in notes and case.format.dtype.itemsize == 2
+    return case.format if is_narrow else None
+
+
+def _relative_error(case: Case, notes: Collection[str]) -> float:
+    """As a share of the sum of the terms' sizes."""
+    terms = geometry.terms(case)
+    # Tensor cores truncate, so that each addition can lose two units.
+    errors = [float(roundings(2 * terms + 1, case.format))]
+    if case.dtype == "float32" and {"TENSOR_CORE", "DOWN_CONVERT_INPUTS"} & set(notes):
+        errors += [_TRUNCATION] * 2
+    if narrow := _narrow_format(case, notes):
+        errors.append(narrow.unit * (terms if "REDUCED_PRECISION_REDUCTION" in notes else 1))
+    return math.expm1(sum(map(math.log1p, errors)))
+
+
+def is_transform(notes: Collection[str]) -> bool:
+    return any(note.startswith(("FFT", "WINOGRAD")) for note in notes)
+
+
+def transform_error(case: Case, notes: Collection[str], *inputs: Array) -> float:
+    """An FFT's or a Winograd engine's error, which every output shares."""
+    if not is_transform(notes):
+        return 0.0
+    return 0.2

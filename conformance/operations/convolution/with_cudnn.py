@@ -1,0 +1,75 @@
+"""Convolution for the cuDNN targets."""
+
+import contextlib
+from collections.abc import Iterator
+
+import cudnn_ctypes as cudnn
+from conformance.cases.blended import blend_of
+from conformance.cases.case import Case
+from conformance.cases.engines import LEGACY, PRECOMPILED, Configuration, Reach
+from conformance.operations.convolution import geometry
+from conformance.targets import candidates as graph_candidates
+from conformance.targets.base import Candidate
+from cudnn_ctypes._internal.calls import (
+    Blend,
+    Engine,
+    Geometry,
+    Tensors,
+    convolution,
+    convolution_algorithms,
+)
+
+
+def call_for(case: Case, target: str, tensors: Tensors) -> None:
+    """The target `cudnn` runs `candidates`, and the others the array functions."""
+
+
+def problem_of(case: Case, tensors: Tensors) -> convolution.Problem:
+    parts = geometry.PARTS[case.direction]
+    _, _, stride, before, after, dilation = zip(*geometry.axes(case), strict=True)
+    return convolution.Problem.of(
+        case.direction,
+        Geometry(stride, before, after, dilation, case["groups"]),
+        {parts.get(name, name): tensor for name, tensor in tensors.items()},
+        Blend(**blend_of(case)),
+        relu=bool(case["activation"]),
+    )
+
+
+def candidates(case: Case, tensors: Tensors, handle: cudnn.Handle) -> list[Candidate]:
+    """Every configuration of the graph API, and every algorithm of the legacy call."""
+    if not all(tensor.view.ascending for tensor in tensors.values()):
+        raise NotImplementedError("cuDNN takes only positive strides")
+    problem = problem_of(case, tensors)
+    if not problem.tensors["w"].view.is_packed():
+        raise NotImplementedError("cuDNN takes only filters with no gaps")
+    if problem.is_fused and problem.blend != Blend():
+        raise NotImplementedError("cuDNN blends before a bias or an activation, and not after")
+
+    def is_allowed(engine: Engine) -> bool:
+        return convolution.keeps_precision(engine, problem.dtype, case["tf32"])
+
+    call = convolution.graph_call(problem)
+    found = graph_candidates.of_graph(case, call, is_allowed)
+    found += _legacy(case, problem, handle)
+    if not found and _must_be_supported(case):
+        call.with_choice().build()  # it raises cuDNN's reason, or that of this machine
+    return found
+
+
+def _must_be_supported(case: Case) -> bool:
+    """cuDNN documents that it takes these. Which of the others it takes varies with the release."""
+    is_packed = {tensor.layout for tensor in case.tensors.values()} in ({"nchw"}, {"nhwc"})
+    is_plain = not (case["padding_after"] or case["bias"] or case["activation"])
+    is_small = case.cost < 2**31 and not case.format.is_integer
+    return is_packed and is_plain and is_small and case["engine"] in (None, PRECOMPILED)
+
+
+def _legacy(case: Case, problem: convolution.Problem, handle: cudnn.Handle) -> Iterator[Candidate]:
+    for algorithm in convolution_algorithms.algorithms(case.direction):
+        if case["engine"] not in (None, PRECOMPILED, LEGACY + algorithm):
+            continue
+        notes = convolution_algorithms.notes(algorithm, problem.dtype, case["tf32"])
+        with contextlib.suppress(cudnn.ArgumentError, cudnn.StatusError):  # it does not apply
+            call = convolution_algorithms.legacy_call(problem, algorithm, case["tf32"], handle)
+            yield Candidate(Configuration(LEGACY + algorithm, Reach.LEGACY, notes), call.build())

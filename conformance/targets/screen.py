@@ -1,0 +1,79 @@
+"""Running many engines on one copy of an arena, and comparing on the GPU.
+
+Nothing waits until the last engine has run. Workers share the GPU, so a wait costs far more than
+a small kernel does.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+import cudnn_ctypes as cudnn
+from conformance.judging.arena import Arena
+from conformance.targets.base import Candidate, Sighting
+from conformance.targets.placement import WORKSPACE_GUARD, Gpu, GuardedWorkspace
+from cudnn_ctypes._internal.calls import compiler
+from cudnn_ctypes._internal.machine import cuda
+
+RUNS = 2
+_CHUNK = 16  # bytes
+_MOST_THREADS = 2**18
+_SIGHTING = np.dtype([("strays", "u8"), ("error", "f8"), ("digest", "u8"), ("has_run", "u8")])
+
+
+def screen(
+    gpu: Gpu,
+    handle: cudnn.Handle,
+    arena: Arena,
+    expect: Callable[[], None],
+    candidates: Sequence[Candidate],
+) -> list[list[Sighting] | None]:
+    """See `EngineTarget.screen`. The outputs must have one dtype."""
+    format, size = arena.regions[arena.written[0]].tensor.format, arena.size
+    source = compiler.Source(((__package__, "screen.cu"),), "screen", format.dtype)
+    try:
+        kernel = compiler.kernel(source, gpu.device.ordinal)
+    except cudnn.MachineLimitError:
+        return [[] for _ in candidates]  # with no NVRTC, the CPU judges each one
+    first, host = arena.regions[arena.written[0]].start, arena.memory.ctypes.data
+    sightings = np.zeros((len(candidates), RUNS), _SIGHTING)
+    memory = gpu.memory(3 * size - first + sightings.nbytes)
+    actual, expected = memory.address, memory.address + size
+    old, reports = expected + size, expected + 2 * size - first
+    memory.copy(actual, host, size)
+    cuda.call("cuMemcpyAsync", expected, actual, first, cuda.LEGACY_STREAM)
+    cuda.call("cuMemcpyAsync", old, actual + first, size - first, cuda.LEGACY_STREAM)
+    cuda.call("cuMemsetD8Async", reports, 0, sightings.nbytes, cuda.LEGACY_STREAM)
+    expect()
+    memory.copy(expected + first, host + first, size - first)
+    workspace = GuardedWorkspace(max(c.launchable.workspace for c in candidates), gpu.device)
+    call = compiler.packed(actual, expected, old, size // _CHUNK, first // _CHUNK, format.poison)
+    threads, statuses = min(_MOST_THREADS, max(size // _CHUNK, WORKSPACE_GUARD)), []
+    for index, (_, launchable) in enumerate(candidates):
+        launch = launchable.prepare(handle, [actual, workspace.address, 0])
+        status = 0
+        for run in range(RUNS):
+            workspace.poison(launchable.workspace)
+            status = launch() or status
+            report = reports + (index * RUNS + run) * _SIGHTING.itemsize
+            place = compiler.packed(
+                workspace.address, launchable.workspace, WORKSPACE_GUARD, report
+            )
+            compiler.prepared(kernel, threads, call, place)(0)
+        statuses.append(status)
+    memory.copy(sightings.ctypes.data, reports, sightings.nbytes)
+    return list(map(_sightings, statuses, sightings.tolist()))
+
+
+def _sightings(status: int, runs: list[Any]) -> list[Sighting] | None:
+    if is_declined(status):
+        return None
+    if status or not all(has_run for *_, has_run in runs):
+        return []
+    return [Sighting(strays, error, digest) for strays, error, digest, _ in runs]
+
+
+def is_declined(status: int) -> bool:
+    """Some engines say only at the launch that they do not support a problem."""
+    return bool(status // 1000 * 1000 == cudnn.raw.CUDNN_STATUS_NOT_SUPPORTED)

@@ -1,0 +1,1 @@
+"""Convolution, and its gradients for the data and for the filter."""

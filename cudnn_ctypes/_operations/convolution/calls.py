@@ -1,0 +1,134 @@
+"""A convolution as data, and its graph, with no regard for the hazards."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cudnn_ctypes import raw
+from cudnn_ctypes._arguments import DType, Ints
+from cudnn_ctypes._device.tensors import Tensor, Tensors
+from cudnn_ctypes._device.views import View, axis_order
+from cudnn_ctypes._graph.backend import Node, TensorLayout, node
+from cudnn_ctypes._graph.calls import GraphCall
+from cudnn_ctypes._graph.engines import Engine
+from cudnn_ctypes._legacy.calls import Blend
+from cudnn_ctypes._operations.convolution.geometry import Geometry
+
+# Each direction's inputs and then its output, with the part that each plays in y = x * w.
+PARTS = {
+    "forward": {"x": "x", "w": "w", "out": "y"},
+    "backward_data": {"dy": "y", "w": "w", "out": "x"},
+    "backward_filter": {"dy": "y", "x": "x", "out": "w"},
+}
+_PORTS = {
+    "forward": {"x": "x", "w": "w", "y": "y"},
+    "backward_data": {"x": "dx", "w": "w", "y": "dy"},
+    "backward_filter": {"x": "x", "w": "dw", "y": "dy"},
+}
+_UIDS = {"x": 1, "w": 2, "y": 3, "bias": 4}
+_FIRST_VIRTUAL = 10
+
+
+class Problem(NamedTuple):
+    """One convolution of two or three spatial axes."""
+
+    direction: str
+    geometry: Geometry
+    tensors: Tensors  # x, w, y, and perhaps a bias with the rank of y
+    blend: Blend = Blend()
+    relu: bool = False
+
+    @staticmethod
+    def of(
+        direction: str, geometry: Geometry, tensors: Tensors, blend: Blend, relu: bool = False
+    ) -> "Problem":
+        """Give tensors the axes and strides that cuDNN expects. A bias has one axis here."""
+        views = {name: tensors[name].view for name in "xwy"}
+        if len(geometry.stride) == 1:  # cuDNN has no 1-D convolution
+            geometry = geometry.with_unit_axis()
+            views = {name: view.select((0, 1, None, 2)) for name, view in views.items()}
+        rank = len(geometry.stride) + 2
+        if "bias" in tensors:
+            views["bias"] = tensors["bias"].view.select((None, 0, *[None] * (rank - 2)))
+        # A tensor with axes of length 1 has both layouts, and cuDNN goes by their strides.
+        orders = [axis_order(rank, channels_last) for channels_last in (False, True)]
+        if tensors["x"].dtype.kind == "i":
+            orders.reverse()
+        orders.sort(key=lambda order: -sum(view.is_packed(order) for view in views.values()))
+        tidy = {name: Tensor(_tidied(v, orders), tensors[name].dtype) for name, v in views.items()}
+        return Problem(direction, geometry, tidy, blend, relu)
+
+    def __hash__(self) -> int:
+        return hash((self.direction, self.geometry, *self.tensors.values()))
+
+    @property
+    def dtype(self) -> DType:
+        return self.tensors["x"].dtype
+
+    @property
+    def is_fused(self) -> bool:
+        return self.relu or "bias" in self.tensors
+
+    def shape(self, name: str) -> Ints:
+        return self.tensors[name].view.shape
+
+
+def _tidied(view: View, orders: list[Ints]) -> View:
+    for order in orders:
+        if view.is_packed(order):
+            return view._replace(strides=View.packed(view.shape, order).strides)
+    return view.tidied()
+
+
+def sum_type(dtype: DType) -> Any:
+    """The type in which products are added."""
+    names = {"float64": "DOUBLE", "int8": "INT32"}
+    return getattr(raw, f"CUDNN_DATA_{names.get(dtype.name, 'FLOAT')}")
+
+
+def keeps_precision(engine: Engine, dtype: DType, tf32: bool) -> bool:
+    """Whether an engine multiplies the inputs as they are, or as TF32 where that is allowed."""
+    rounding = {"DOWN_CONVERT_INPUTS"} | (
+        {"TENSOR_CORE"} if dtype == "float32" and not tf32 else set()
+    )
+    return not engine.numerical_notes & rounding
+
+
+def graph_call(problem: Problem) -> GraphCall:
+    """The graph that frameworks submit. Its blend comes before any bias or ReLU."""
+    direction, geometry, tensors, blend, _ = problem
+    by_uid = {_UIDS[name]: tensor for name, tensor in tensors.items()}
+    nodes = {name: TensorLayout.of(tensor).node(_UIDS[name]) for name, tensor in tensors.items()}
+    steps = [("ADD", {"bdesc": nodes["bias"]})] if "bias" in tensors else []
+    steps += [("RELU_FWD", {})] if problem.relu else []
+    working = np.dtype(np.float64 if problem.dtype.itemsize == 8 else np.float32)
+    between = TensorLayout(*tensors["y"].view[:2], working)
+    results = [between.node(_FIRST_VIRTUAL + i, is_virtual=True) for i in range(len(steps))]
+    results.append(nodes["y"])
+    settings = node(
+        "CONVOLUTION",
+        comp_type=sum_type(problem.dtype),
+        conv_mode=raw.CUDNN_CROSS_CORRELATION,
+        spatial_dims=len(geometry.stride),
+        filter_strides=geometry.stride,
+        pre_paddings=geometry.before,
+        post_paddings=geometry.after,
+        dilations=geometry.dilation,
+    )
+    operands = nodes | {"y": results[0]}
+    ports = {port: operands[name] for name, port in _PORTS[direction].items()}
+    kind = f"OPERATION_CONVOLUTION_{direction.upper()}"
+    operations = [node(kind, conv_desc=settings, alpha=blend.alpha, beta=blend.beta, **ports)]
+    for (mode, more), source, result in zip(steps, results, results[1:], strict=False):
+        operations.append(_pointwise(mode, working, xdesc=source, ydesc=result, **more))
+    return GraphCall(tuple(operations), by_uid, {})
+
+
+def _pointwise(mode: str, working: DType, **attributes: Any) -> Node:
+    settings = node(
+        "POINTWISE",
+        mode=getattr(raw, f"CUDNN_POINTWISE_{mode}"),
+        math_prec=sum_type(working),
+        nan_propagation=raw.CUDNN_PROPAGATE_NAN,
+    )
+    return node("OPERATION_POINTWISE", pw_descriptor=settings, **attributes)
