@@ -19,6 +19,7 @@ from conformance.results import Result
 from conformance.targets.base import EngineTarget, Sighting
 
 MOST_WORKSPACE = 2**32  # bytes
+_TELLING_ERROR = 0.25  # where each term is 1 or -1
 _DETAILED = 4  # engines in a message
 _GRAVEST_FIRST = ("crash", "fail", "known", "pass", "unsupported")
 
@@ -70,6 +71,9 @@ def _judged(
     error, strays = max(run.error for run in sightings), sum(run.strays for run in sightings)
     varies = len(set(sightings)) > 1 and case.operation.is_repeatable(case)
     if not strays and not varies and error <= (tolerance or 0):
+        if error > _TELLING_ERROR:
+            reason = f"its bound of {tolerance:.2g} and error of {error:.2g} would hide a lost term"
+            return Result(case.id, "unsupported", message=reason)
         return Result(case.id, "pass", error=None if error else 0.0)
     if (key := (engine_of(case), case.notes, *sightings)) not in judged:
         judged[key] = run_case(case, target)

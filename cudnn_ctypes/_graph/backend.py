@@ -67,10 +67,15 @@ class Descriptor(Resource):
         return blanks[: self._read(name, Descriptor, array)] if blanks else []
 
 
+class Float32(float):
+    """For an attribute that must be a C float. cuDNN would read half of a double as one."""
+
+
 _PLAIN_TYPES: dict[type, tuple[str, Any]] = {
     bool: ("BOOLEAN", ctypes.c_bool),
     int: ("INT64", ctypes.c_int64),
     float: ("DOUBLE", ctypes.c_double),
+    Float32: ("FLOAT", ctypes.c_float),
     ctypes.c_void_p: ("VOID_PTR", ctypes.c_void_p),
     BaseHandle: ("HANDLE", ctypes.c_void_p),
     Descriptor: ("BACKEND_DESCRIPTOR", ctypes.c_void_p),

@@ -113,21 +113,24 @@ class _Launchable(NamedTuple):
     def workspace(self) -> int:
         return self.plan.workspace
 
-    def prepare(self, handle: BaseHandle, addresses: Sequence[int]) -> Callable[[], int]:
-        scalars = {uid: ctypes.c_float(value) for uid, value in self.call.scalars.items()}
-        pointers = {uid: ctypes.addressof(scalar) for uid, scalar in scalars.items()}
-        pointers |= {uid: tensor.address(addresses) for uid, tensor in self.call.tensors.items()}
-        pack = Descriptor(
+    def variant_pack(self, addresses: Sequence[int], scalars: Mapping[int, int] = {}) -> Descriptor:
+        """Where the tensors, the workspace and the scalars lie."""
+        tensors = {uid: tensor.address(addresses) for uid, tensor in self.call.tensors.items()}
+        return Descriptor(
             "VARIANT_PACK",
-            unique_ids=list(pointers),
-            data_pointers=[ctypes.c_void_p(pointer) for pointer in pointers.values()],
+            unique_ids=[*scalars, *tensors],
+            data_pointers=[ctypes.c_void_p(at) for at in (*scalars.values(), *tensors.values())],
             workspace=ctypes.c_void_p(addresses[WORKSPACE]),
         )
+
+    def prepare(self, handle: BaseHandle, addresses: Sequence[int]) -> Callable[[], int]:
+        scalars = {uid: ctypes.c_float(value) for uid, value in self.call.scalars.items()}
+        pack = self.variant_pack(addresses, {k: ctypes.addressof(v) for k, v in scalars.items()})
         plan, execute = self.plan, raw.undeclared(self.function)
         arguments = handle.pointer, plan.descriptor.pointer, pack.pointer
 
         def launch(_alive: object = (pack, scalars)) -> int:
-            if cuda.is_capturing(handle._stream):
+            if handle._stream and cuda.is_capturing(handle._stream):
                 captures.hold(handle._stream, plan)  # the graph will refer to its kernel
             with plan.lock:
                 return execute(*arguments)  # type: ignore[no-any-return]

@@ -20,7 +20,7 @@ from cudnn_ctypes import UnsupportedError, raw
 from cudnn_ctypes._arguments import DATA_TYPES, key_of
 from cudnn_ctypes._device.memory import unreadable_array
 from cudnn_ctypes._device.views import View
-from cudnn_ctypes._graph.backend import Descriptor, realised
+from cudnn_ctypes._graph.backend import Descriptor, Float32, realised
 from cudnn_ctypes._graph.engines import Engine
 from cudnn_ctypes._operations.pooling.calls import GRAPH_MODES
 
@@ -135,6 +135,8 @@ def execute(driver, plan, pack):
             about, pretend = given["conv_desc"]._attributes, plans[plan].pretend
             names = "filter_strides", "pre_paddings", "post_paddings", "dilations"
             blend = {name: given[name] for name in ("alpha", "beta")}
+            is_double = next(iter(ports.values())).dtype == np.float64
+            assert {type(value) for value in blend.values()} == {float if is_double else Float32}
             sound = functools.partial(convolve, ports, *(about[name] for name in names), **blend)
             driver.log.append((f"engine {pretend.engine.number}", None))
             pretend.act(sound, ports, packs[pack]._attributes["workspace"].value)

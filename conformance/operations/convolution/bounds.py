@@ -3,6 +3,7 @@
 docs/bounds.md has the derivations.
 """
 
+import functools
 import math
 from collections.abc import Collection
 
@@ -16,7 +17,9 @@ from conformance.operations.convolution import data, geometry, reference
 EXACT_FACTORS = (0, 1, -1, 2, -2)  # as alpha and beta, they keep integers exact
 _TRUNCATION = 2.0**-10  # of float32 to the 11 bits of TF32 or of float16
 _LEAST_NORMAL_HALF = 2.0**-14
-_DEVIATIONS = 8
+_DEVIATIONS = 8  # standard deviations, for the transforms
+_FAST_SINE_ERROR = 6  # in units of a rounding: CUDA's __sinf is within 2^-21.4
+_WINOGRAD_ROUNDINGS = 18  # three transforms along two axes, with three roundings each
 
 
 def notes_of(case: Case) -> frozenset[str]:
@@ -75,12 +78,46 @@ def _relative_error(case: Case, notes: Collection[str]) -> float:
     return math.expm1(sum(map(math.log1p, errors)))
 
 
-def is_transform(notes: Collection[str]) -> bool:
-    return any(note.startswith(("FFT", "WINOGRAD")) for note in notes)
-
-
 def transform_error(case: Case, notes: Collection[str], *inputs: Array) -> float:
-    """An FFT's or a Winograd engine's error, which every output shares."""
-    if not is_transform(notes):
+    """An FFT's or a Winograd engine's error, which every output shares.
+
+    With no `inputs`, it is that for signs.
+    """
+    terms, taps = geometry.terms(case), math.prod(case["window"])
+    is_filter = case.direction == geometry.BACKWARD_FILTER
+    if "FFT" in notes:
+        stages = math.log2(
+            math.prod(2 * (a.size + a.before + a.after) for a in geometry.axes(case))
+        )
+        gain, variance = 1.0, 3 * stages * (3 + _FAST_SINE_ERROR**2)
+        added = case.shape[0] if is_filter else terms // taps
+    elif any(note.startswith("WINOGRAD") for note in notes):
+        gain, variance = _winograd_gain(max(case["window"])), _WINOGRAD_ROUNDINGS
+        added = terms // (16 if is_filter else taps)  # tiles of 4x4, or channels
+    else:
         return 0.0
-    return 0.2
+    size = math.sqrt(terms)  # of a sum
+    if inputs and case["data"] not in data.INTEGER_PATTERNS:
+        wide = [array.astype(np.float64) for array in inputs]
+        size *= math.prod(math.sqrt(np.square(array).mean()) for array in wide)
+        size += terms * abs(math.prod(float(array.mean()) for array in wide))
+    # A rounding has a variance of unit^2 / 3, and a running sum has half of the last one's.
+    deviation = gain * case.format.working.unit * size * math.sqrt((variance + added / 2) / 3)
+    return _DEVIATIONS * deviation
+
+
+@functools.cache
+def _winograd_gain(window: int) -> float:
+    """How much more than a direct sum's the roundings weigh, on the largest tile for a window.
+
+    In two dimensions, the ratio of the deviations is that of the variances in one.
+    """
+    tile, window = (6, 3) if window <= 3 else (13, 5)
+    points = np.array([0, 1, -1, 2, -2, 1 / 2, -1 / 2, 3, -3, 1 / 3, -1 / 3, 4])[: tile - 1]
+
+    def evaluation(length: int) -> Array:  # of a polynomial, at the points and at infinity
+        return np.vstack([np.vander(points, length, increasing=True), np.eye(length)[-1]])
+
+    of_data, of_filter = np.linalg.inv(evaluation(tile)).T, evaluation(window)
+    products = np.square(of_data).sum(1) * np.square(of_filter).sum(1)
+    return float((products @ np.square(evaluation(tile - window + 1))).max() / window)

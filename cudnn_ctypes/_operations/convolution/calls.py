@@ -8,7 +8,7 @@ from cudnn_ctypes import raw
 from cudnn_ctypes._arguments import DType, Ints
 from cudnn_ctypes._device.tensors import Tensor, Tensors
 from cudnn_ctypes._device.views import View, axis_order
-from cudnn_ctypes._graph.backend import Node, TensorLayout, node
+from cudnn_ctypes._graph.backend import Float32, Node, TensorLayout, node
 from cudnn_ctypes._graph.calls import GraphCall
 from cudnn_ctypes._graph.engines import Engine
 from cudnn_ctypes._legacy.calls import Blend
@@ -118,7 +118,8 @@ def graph_call(problem: Problem) -> GraphCall:
     operands = nodes | {"y": results[0]}
     ports = {port: operands[name] for name, port in _PORTS[direction].items()}
     kind = f"OPERATION_CONVOLUTION_{direction.upper()}"
-    operations = [node(kind, conv_desc=settings, alpha=blend.alpha, beta=blend.beta, **ports)]
+    alpha, beta = map(float if working == np.float64 else Float32, blend)
+    operations = [node(kind, conv_desc=settings, alpha=alpha, beta=beta, **ports)]
     for (mode, more), source, result in zip(steps, results, results[1:], strict=False):
         operations.append(_pointwise(mode, working, xdesc=source, ydesc=result, **more))
     return GraphCall(tuple(operations), by_uid, {})

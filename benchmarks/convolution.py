@@ -1,0 +1,188 @@
+"""Convolution beside PyTorch: checking every engine, and the bound calls.
+
+Arguments name the parts: checking, checking-256, host, gpu and fused. `--quick` takes every fourth
+layer, and `--each` lists those that are slower. Needs a GPU, PyTorch and CuPy.
+"""
+
+import functools
+import itertools
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import cupy
+import torch
+from suite_time import command
+from timing import gpu_microseconds, header, heading, host_microseconds, random, row, with_bar
+from torch.nn import functional
+
+import cudnn_ctypes as cudnn
+from conformance import results_file
+from conformance.cases import ids
+from conformance.operations.convolution import geometry, problems
+from cudnn_ctypes._device import cuda
+from cudnn_ctypes._execution import bind
+from cudnn_ctypes._internal.calls import Memory
+
+# Layers of other networks, at sizes of their own.
+OTHERS = [
+    "32x96x56x56/filters=96/window=7/padding=3/groups=96",
+    "32x256x28x28/filters=256/window=3/padding=1/groups=32",
+    "8x256x65x65/filters=256/window=3/padding=12/dilation=12",
+    "4x64x256x256/filters=64/window=3/padding=1",
+    "16x512x1500/filters=512/window=3/stride=2/padding=1",
+    "2x32x48x48x48/filters=64/window=3/padding=1",
+    "64x3x224x224/filters=384/window=16/stride=16",
+]
+
+
+def layer_ids(texts, directions):
+    ending = "in=nhwc/out=nhwc/engine=precompiled"
+    pairs = itertools.product(texts, directions)
+    return [f"convolution/plain/{direction}/float16/{text}/{ending}" for text, direction in pairs]
+
+
+def checked(case_ids):
+    with tempfile.TemporaryDirectory() as folder:
+        (listing := Path(folder, "ids")).write_text("\n".join(case_ids))
+        seconds = command("run", f"@{listing}", "--json", f"{folder}/run.json")
+        return seconds, results_file.load(Path(folder, "run.json")).cases
+
+
+def checking():
+    """The rival's `assert_close` is timed once for each layer, and counted for each engine."""
+    seconds, results = checked(layer_ids(problems.resnet_50(64), ["forward"]))
+    rival = 0.0
+    for result in with_bar(results):
+        layer = Layer(ids.parse(result.id), torch.float16, "NHWC")
+        actual, start = layer.theirs("forward")(), time.perf_counter()
+        expected = layer.kernel(layer.x.cpu().double(), layer.w.cpu().double()).half()
+        middle = time.perf_counter()
+        torch.testing.assert_close(actual.cpu(), expected, atol=0.5, rtol=1e-2)
+        rival += middle - start + (time.perf_counter() - middle) * result.engine_runs
+    print(f"A CPU reference and assert_close: {rival:.0f} s, {rival / seconds:.1f} times as long.")
+
+
+class Layer:
+    def __init__(self, case, dtype, layout, tf32=False):
+        self.x, self.w, self.y = (random(s, dtype, layout) for s in geometry.shapes(case).values())
+        self.w *= geometry.terms(case) ** -0.5
+        _, _, stride, padding, _, dilation = zip(*geometry.axes(case), strict=True)
+        self.settings = {"stride": stride, "padding": padding, "dilation": dilation}
+        self.settings["groups"], self.tf32 = case["groups"], tf32
+        self.kernel = functools.partial(getattr(functional, f"conv{len(stride)}d"), **self.settings)
+
+    def ours(self, direction, convert=lambda array: array, **more):
+        x, w, y = map(convert, (self.x, self.w, self.y))
+        function, *arguments = {
+            "forward": (cudnn.convolution, x, w),
+            "backward_data": (cudnn.convolution_backward_data, y, w, x.shape),
+            "backward_filter": (cudnn.convolution_backward_filter, y, x, w.shape),
+        }[direction]
+        return cudnn.bind(function, *arguments, **self.settings, tf32=self.tf32, **more)
+
+    def theirs(self, direction):
+        torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = self.tf32, True
+        if direction == "forward":
+            return lambda: self.kernel(self.x, self.w)
+        *settings, groups = self.settings.values()
+        wanted = [direction == "backward_data", direction == "backward_filter", False]
+        rest = None, *settings, False, [0] * len(settings[0]), groups, wanted
+        return lambda: torch.ops.aten.convolution_backward(self.y, self.x, self.w, *rest)
+
+
+def cases(texts):
+    return [ids.parse(case_id) for case_id in layer_ids(texts, ["forward"])]
+
+
+def host():
+    heading("Host time for a tiny float16 convolution, in us")
+    (case,) = cases(["1x8x8x8/filters=8/window=3/padding=1"])
+    layer, plans, fastest = Layer(case, torch.float16, "NHWC"), [], bind.fastest
+    kinds = {
+        "our arrays": lambda t: cudnn.to_device(t.movedim(1, -1).cpu()).transpose(0, 3, 1, 2),
+        "CuPy arrays": cupy.from_dlpack,
+        "PyTorch tensors": lambda t: t,
+    }
+    bind.fastest = lambda *given: (plans or plans.append(fastest(*given)) or plans)[0]  # one plan
+    calls = {f"bound, on {kind}": layer.ours("forward", to) for kind, to in kinds.items()}
+    bind.fastest = fastest
+    (launchable,), handle = plans[0].launches, cudnn.Handle()
+    workspace = Memory(launchable.workspace, cuda.device(), 0)
+    addresses = [array.data_ptr() for array in (layer.x, layer.w, layer.y)]
+    pack = launchable.variant_pack([*addresses, workspace.address, 0])
+    pointers = handle.pointer, launchable.plan.descriptor.pointer, pack.pointer
+    calls["bare"] = functools.partial(cudnn.raw.undeclared("cudnnBackendExecute"), *pointers)
+    calls["one-shot, with out="] = lambda: cudnn.convolution(
+        layer.x, layer.w, padding=1, out=layer.y
+    )
+    calls["PyTorch"] = lambda: functional.conv2d(layer.x, layer.w, None, 1, 1)
+    for name, microseconds in host_microseconds(calls, count=200).items():
+        row(name, f"{microseconds:.2f}")
+
+
+def summary(title, ratios):
+    values, worst = list(ratios.values()), min(ratios, key=ratios.get)
+    slower = sum(value < 1 / 1.03 for value in values)
+    mean = statistics.geometric_mean(values)
+    row(
+        title,
+        len(values),
+        f"{mean:.2f}",
+        f"{max(values):.2f}",
+        slower,
+        f"{ratios[worst]:.2f}",
+        worst,
+    )
+
+
+def sets(step):
+    """Each one's title, layers and arguments."""
+    resnet, others = cases(problems.resnet_50(64)), cases(OTHERS)
+    yield "ResNet-50, float16 NHWC", resnet[::step], (torch.float16, "NHWC")
+    yield "others, bfloat16 NCHW", others[::step], (torch.bfloat16, "NCHW")
+    yield "ResNet-50, TF32 NCHW", resnet[1 :: 4 * step], (torch.float32, "NCHW", True)
+    yield "ResNet-50, float32 NCHW", resnet[2 :: 4 * step], (torch.float32, "NCHW")
+
+
+def compared(title, rivals, step):
+    heading(title)
+    header("layers", "calls", "geometric mean", "best", "over 3% slower", "worst", "at")
+    for name, layers, arguments in sets(step):
+        ratios = {}
+        for case in with_bar(layers):
+            for direction, calls in rivals(Layer(case, *arguments)):
+                times = gpu_microseconds(calls)
+                ratios[f"{direction} {case.id.split('float16/')[1].split('/in=')[0]}"] = (
+                    times["theirs"] / times["ours"]
+                )
+        summary(name, ratios)
+        if "--each" in sys.argv:
+            print({key: round(ratio, 2) for key, ratio in ratios.items() if ratio < 0.97})
+
+
+def plain(layer):
+    for direction in geometry.DIRECTIONS:
+        yield direction, {"ours": layer.ours(direction), "theirs": layer.theirs(direction)}
+
+
+def with_bias_and_relu(layer):
+    bias = torch.randn(len(layer.w), device="cuda", dtype=layer.w.dtype)
+    layer.theirs("forward")  # for its settings
+    ours = layer.ours("forward", bias=bias, activation="relu")
+    yield "forward", {"ours": ours, "theirs": lambda: layer.kernel(layer.x, layer.w, bias).relu_()}
+
+
+if __name__ == "__main__":
+    step = 4 if "--quick" in sys.argv else 1
+    parts = {
+        "checking": checking,
+        "checking-256": lambda: checked(layer_ids(problems.resnet_50(256), geometry.DIRECTIONS)),
+        "host": host,
+        "gpu": lambda: compared("PyTorch's GPU time over a bound call's", plain, step),
+        "fused": lambda: compared("The same with a bias and ReLU", with_bias_and_relu, step),
+    }
+    for part in [word for word in sys.argv[1:] if not word.startswith("--")] or parts:
+        parts[part]()
