@@ -4,6 +4,7 @@ Arguments name the parts: checking, checking-256, host, gpu and fused. `--quick`
 layer, and `--each` lists those that are slower. Needs a GPU, PyTorch and CuPy.
 """
 
+import contextlib
 import functools
 import itertools
 import statistics
@@ -11,6 +12,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import cupy
 import torch
@@ -25,7 +27,10 @@ from conformance.operations.convolution import geometry, problems
 from cudnn_ctypes._device import cuda
 from cudnn_ctypes._execution import bind
 from cudnn_ctypes._internal.calls import Memory
+from cudnn_ctypes._operations.convolution import choice, tasks
+from cudnn_ctypes._operations.convolution.calls import keeps_precision
 
+SLOWER = 0.97  # PyTorch's time over ours
 # Layers of other networks, at sizes of their own.
 OTHERS = [
     "32x96x56x56/filters=96/window=7/padding=3/groups=96",
@@ -124,18 +129,39 @@ def host():
 
 
 def summary(title, ratios):
-    values, worst = list(ratios.values()), min(ratios, key=ratios.get)
-    slower = sum(value < 1 / 1.03 for value in values)
-    mean = statistics.geometric_mean(values)
-    row(
-        title,
-        len(values),
-        f"{mean:.2f}",
-        f"{max(values):.2f}",
-        slower,
-        f"{ratios[worst]:.2f}",
-        worst,
-    )
+    """`ratios` has, for each call, that of the default and that of `unrestricted`."""
+    values, worst = [ratio for ratio, _ in ratios.values()], min(ratios, key=ratios.get)
+    slower = [sum(pair[nth] < SLOWER for pair in ratios.values()) for nth in (0, 1)]
+    mean, best = statistics.geometric_mean(values), max(values)
+    row(title, len(values), f"{mean:.2f}", f"{best:.2f}", *slower, f"{min(values):.2f}", worst)
+
+
+@contextlib.contextmanager
+def unrestricted():
+    """Let `bind` take what PyTorch may: engines that are inexact, vary or round their sums."""
+
+    def is_fit(engine, problem, tf32):
+        return keeps_precision(engine, problem.dtype, tf32)
+
+    choice._all_fit.cache_clear()
+    with (
+        mock.patch.object(choice, "_is_fit", is_fit),
+        mock.patch.object(choice, "MOST_WORKSPACE", 2**34),
+        mock.patch.object(tasks.Convolution, "trial", lambda *_: None),
+    ):
+        yield
+    choice._all_fit.cache_clear()
+
+
+def ratios_of(ours, theirs):
+    def ratio():
+        times = gpu_microseconds({"ours": ours(), "theirs": theirs})
+        return round(times["theirs"] / times["ours"], 2)
+
+    if (default := ratio()) >= SLOWER:
+        return default, default
+    with unrestricted():
+        return default, ratio()
 
 
 def sets(step):
@@ -149,30 +175,28 @@ def sets(step):
 
 def compared(title, rivals, step):
     heading(title)
-    header("layers", "calls", "geometric mean", "best", "over 3% slower", "worst", "at")
+    header("layers", "calls", "mean", "best", "over 3% slower", "on any engine", "worst", "at")
     for name, layers, arguments in sets(step):
         ratios = {}
         for case in with_bar(layers):
-            for direction, calls in rivals(Layer(case, *arguments)):
-                times = gpu_microseconds(calls)
-                ratios[f"{direction} {case.id.split('float16/')[1].split('/in=')[0]}"] = (
-                    times["theirs"] / times["ours"]
-                )
+            problem = case.id.partition("float16/")[2].partition("/in=")[0]
+            for direction, ours, theirs in rivals(Layer(case, *arguments)):
+                ratios[f"{direction} {problem}"] = ratios_of(ours, theirs)
         summary(name, ratios)
         if "--each" in sys.argv:
-            print({key: round(ratio, 2) for key, ratio in ratios.items() if ratio < 0.97})
+            print({key: pair for key, pair in ratios.items() if pair[0] < SLOWER})
 
 
 def plain(layer):
     for direction in geometry.DIRECTIONS:
-        yield direction, {"ours": layer.ours(direction), "theirs": layer.theirs(direction)}
+        yield direction, functools.partial(layer.ours, direction), layer.theirs(direction)
 
 
 def with_bias_and_relu(layer):
     bias = torch.randn(len(layer.w), device="cuda", dtype=layer.w.dtype)
     layer.theirs("forward")  # for its settings
-    ours = layer.ours("forward", bias=bias, activation="relu")
-    yield "forward", {"ours": ours, "theirs": lambda: layer.kernel(layer.x, layer.w, bias).relu_()}
+    ours = functools.partial(layer.ours, "forward", bias=bias, activation="relu")
+    yield "forward", ours, lambda: layer.kernel(layer.x, layer.w, bias).relu_()
 
 
 if __name__ == "__main__":

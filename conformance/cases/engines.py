@@ -70,6 +70,10 @@ def engine_of(case: Case) -> str:
     return str(case["engine"] or "").partition(",")[0]
 
 
+def knobs_of(case: Case) -> dict[str, int]:
+    return dict(Engine.parse(case["engine"]).knobs) if "," in (case["engine"] or "") else {}
+
+
 def pins_one(case: Case) -> bool:
     """Whether an id stands for a single configuration."""
     return "," in (case["engine"] or "") or engine_of(case).startswith(LEGACY)

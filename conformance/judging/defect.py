@@ -87,6 +87,7 @@ class Defect:
     targets: tuple[str, ...]
     applies: Callable[[Case], bool]  # it is only asked about its own operation's cases
     model: Callable[[Evidence], Evidence] | None = None
+    tolerance: Callable[[Case], float | None] | None = None  # the model's, as `Operation` has it
     symptoms: Collection[Symptom] = ()
     extent: Callable[[Case], int] | None = None
     control: Callable[[Case], Case] | None = None

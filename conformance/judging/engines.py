@@ -1,7 +1,7 @@
 """Judging a case on each of its engines.
 
-The GPU screens them all against the CPU's expectation. It can only clear an engine: any other
-runs again alone, and is judged like any case.
+The GPU screens them all against the CPU's expectation. It can only clear an engine, or find it
+within a known defect's bound. Any other runs again alone, and is judged like any case.
 """
 
 import dataclasses
@@ -14,6 +14,7 @@ from conformance.cases.case import Case, Role
 from conformance.cases.engines import Configuration, engine_of, pinned
 from conformance.judging.arena import Arena
 from conformance.judging.checks import finding_of, prepared, result_of, run_case
+from conformance.judging.defect import suspects
 from conformance.judging.finding import Finding
 from conformance.results import Result
 from conformance.targets.base import EngineTarget, Sighting
@@ -75,6 +76,10 @@ def _judged(
             reason = f"its bound of {tolerance:.2g} and error of {error:.2g} would hide a lost term"
             return Result(case.id, "unsupported", message=reason)
         return Result(case.id, "pass", error=None if error else 0.0)
+    for defect in [] if strays or varies else suspects(case, target.name):
+        if defect.tolerance and error <= (defect.tolerance(case) or 0):
+            message = f"off by up to {error:.2g}, where its notes allow {tolerance:.2g}"
+            return Result(case.id, "known", defects=(defect.name,), message=message)
     if (key := (engine_of(case), case.notes, *sightings)) not in judged:
         judged[key] = run_case(case, target)
     result = dataclasses.replace(judged[key], id=case.id)

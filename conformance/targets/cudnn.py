@@ -84,7 +84,9 @@ class RawTarget(CudnnTarget, EngineTarget):
     def _compute(self, case: Case, placed: GpuArena) -> None:
         if not case.configuration:
             return super()._compute(case, placed)
-        ((_, launchable),) = self.candidates(case)
+        if not (found := self.candidates(case)):  # a defect's control is another problem
+            raise NotImplementedError("the engine does not take this case")
+        ((_, launchable),) = found
         workspace = GuardedWorkspace(size := launchable.workspace, self._gpu.device)
         workspace.poison(size)
         status = launchable.prepare(self._handle, [placed.memory.address, workspace.address, 0])()

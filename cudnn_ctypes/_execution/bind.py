@@ -97,6 +97,10 @@ def _step(
     outputs = pairs[len(function.inputs) :]
     hooks = [(item.library.on_write, array) for array, item in outputs if item.library.on_write]
 
+    if not (needs or changeable or hooks or capsules):
+        vars(last[1])["arrays"] = arrays  # to keep them alive, with no call in between
+        return last[1]
+
     def step() -> Any:
         nonlocal last
         for array, bytes_left, need in needs:

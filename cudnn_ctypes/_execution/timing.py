@@ -3,7 +3,7 @@
 import contextlib
 import ctypes
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from cudnn_ctypes._device import cuda
 from cudnn_ctypes._device.interop import ArrayLibrary, Operand
@@ -65,9 +65,9 @@ class _Bench:
         launches = [launcher(item, self._operands, stream, lease, None, lease) for item in plans]
         for count, margin in ROUNDS:
             limit = margin * min(times) if min(times) else math.inf
-            for index in [index for index, time in enumerate(times) if time <= limit]:
-                with contextlib.suppress(StatusError, DeviceError):  # some fail at their launch
-                    times[index] = min(times[index], _milliseconds(launches[index], count, stream))
+            racing = {index: launches[index] for index, time in enumerate(times) if time <= limit}
+            for index, time in _milliseconds(racing, count, stream).items():
+                times[index] = min(times[index], time)
         return times
 
     def passes(self, trial: Task) -> bool:
@@ -84,19 +84,27 @@ class _Bench:
         return bool(has_run and not is_wrong)
 
 
-def _milliseconds(launch: Callable[[], object], count: int, stream: int) -> float:
-    """The time of one launch, as the mean of `count`."""
-    start, end = (cuda.call("cuEventCreate", 0) for _ in range(2))
-    try:
-        launch()
-        cuda.call("cuEventRecord", start, stream)
-        for _ in range(count):
-            launch()
-        cuda.call("cuEventRecord", end, stream)
-        cuda.call("cuEventSynchronize", end)
-        elapsed, events = ctypes.c_float(), (ctypes.c_void_p(int(e)) for e in (start, end))
-        cuda.call_symbol("cuEventElapsedTime", ctypes.byref(elapsed), *events)
-        return elapsed.value / count
-    finally:
-        for event in start, end:
-            cuda.call("cuEventDestroy", event)
+def _milliseconds(
+    launches: Mapping[int, Callable[[], object]], count: int, stream: int
+) -> dict[int, float]:
+    """The time of each launch that works, as the mean of `count`. It waits once, for them all."""
+    with contextlib.ExitStack() as events:
+
+        def mark() -> ctypes.c_void_p:
+            events.callback(cuda.call, "cuEventDestroy", event := cuda.call("cuEventCreate", 0))
+            cuda.call("cuEventRecord", event, stream)
+            return ctypes.c_void_p(int(event))
+
+        spans, times, elapsed = {}, {}, ctypes.c_float()
+        for index, launch in launches.items():
+            with contextlib.suppress(StatusError, DeviceError):  # some fail at their launch
+                launch()
+                start = mark()
+                for _ in range(count):
+                    launch()
+                spans[index] = start, mark()
+        cuda.call("cuStreamSynchronize", stream)
+        for index, span in spans.items():
+            cuda.call_symbol("cuEventElapsedTime", ctypes.byref(elapsed), *span)
+            times[index] = elapsed.value / count
+        return times

@@ -13,6 +13,7 @@ from cudnn_ctypes._legacy.handle import Call, Launchable, execute
 from cudnn_ctypes._operations.activation import calls as activation
 from cudnn_ctypes._operations.convolution import algorithms as convolution_algorithms
 from cudnn_ctypes._operations.convolution import calls as convolution
+from cudnn_ctypes._operations.convolution import hazards as convolution_hazards
 from cudnn_ctypes._operations.convolution.geometry import Geometry
 from cudnn_ctypes._operations.pooling import calls as pooling
 from cudnn_ctypes._operations.pooling import hazards as pooling_hazards
@@ -39,6 +40,7 @@ __all__ = [
     "compiler",
     "convolution",
     "convolution_algorithms",
+    "convolution_hazards",
     "execute",
     "pooling",
     "pooling_hazards",

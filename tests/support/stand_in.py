@@ -42,6 +42,7 @@ class Driver:
         self.allocations, self.log, self.prices = {}, [], {}
         self.capturing, self.graph_destructors = None, []  # a test sets the stream
         self.attributes = {"MAJOR": 9, "MINOR": 0, "SUPPORTED": 1}
+        self.marks = {}  # where each event was recorded, as a place in the log
         self.repairs = []  # by their handles, from 1
         self.run_repair = lambda repair, blocks, arguments: None  # the NumPy kernels need none
         self._thread, self._recorded, self._numbers = threading.local(), {}, itertools.count(1)
@@ -91,7 +92,7 @@ class Driver:
         return 0, next(self._numbers)
 
     def cuEventRecord(self, event, stream):
-        self._recorded[event] = stream
+        self._recorded[event], self.marks[event] = stream, len(self.log)
         return SUCCESS
 
     def cuStreamWaitEvent(self, stream, event, flags):
@@ -104,9 +105,6 @@ class Driver:
 
     def cuStreamCreate(self, flags):
         return 0, 1000 + next(self._numbers)
-
-    def cuEventSynchronize(self, event):
-        return SUCCESS
 
     def cuModuleLoadData(self, repair):
         self.repairs.append(repair)
@@ -169,8 +167,8 @@ class Symbols:
         return 0
 
     def cuEventElapsedTime(self, result, start, end):
-        """The cost, by `prices`, of the launches since this was last asked."""
-        launches, self.driver.log = self.driver.log, []
+        """The cost, by `prices`, of the launches between two events."""
+        launches = self.driver.log[self.driver.marks[start.value] : self.driver.marks[end.value]]
         result._obj.value = sum(self.driver.prices.get(entry[0], 0) for entry in launches)
         return 0
 

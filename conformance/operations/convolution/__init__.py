@@ -82,10 +82,10 @@ class Convolution(BlendedOperation):
         return data.inputs(case)
 
     def arguments(self, case: Case, arrays: Arrays) -> Arguments:
-        _, _, stride, before, after, dilation = zip(*geometry.axes(case), strict=True)
+        stride, before, after, dilation, groups = geometry.settings(case)
         padding = tuple(zip(before, after, strict=True))
         keywords = blend_of(case) | {"stride": stride, "padding": padding, "dilation": dilation}
-        keywords |= {"groups": case["groups"], "tf32": case["tf32"]}
+        keywords |= {"groups": groups, "tf32": case["tf32"]}
         if case.is_gradient:
             return Arguments(arrays, (case.tensors[OUT].shape,), keywords)
         keywords |= {"bias": arrays.get("bias"), "activation": case["activation"]}
@@ -98,15 +98,13 @@ class Convolution(BlendedOperation):
         return bounds.estimate(case, inputs, box, bounds.notes_of(case))
 
     def stored(self, case: Case, estimate: Estimate, old: Array) -> Estimate:
-        if estimate.error is not None or not _blends_exactly(case):
+        if estimate.error is not None or not bounds.blends_exactly(case):
             return super().stored(case, estimate, old)
         scaled = estimate.value if case["alpha"] == 1 else case["alpha"] * estimate.value
         return Estimate(scaled + case["beta"] * old.astype(np.float64) if case["beta"] else scaled)
 
     def tolerance(self, case: Case) -> float | None:
-        if case["data"] != data.EXACT or not _blends_exactly(case):
-            return None
-        return abs(float(case["alpha"])) * bounds.transform_error(case, bounds.notes_of(case))
+        return bounds.tolerance(case, bounds.notes_of(case))
 
     def sources(self, case: Case, index: Ints, output: str) -> dict[str, Any]:
         return {}  # a dozen of a thousand signs would tell nothing
@@ -145,12 +143,6 @@ def _with_every_axis(case: Case) -> Case:
     if settings["padding_after"] == (settings["padding"] or (0,) * count):
         settings["padding_after"] = None
     return case.but(None, **settings)
-
-
-def _blends_exactly(case: Case) -> bool:
-    factors = case["alpha"], case["beta"]
-    is_rounded_first = case["data"] == data.SIGNS and factors != (1, 0)
-    return not is_rounded_first and all(factor in bounds.EXACT_FACTORS for factor in factors)
 
 
 OPERATION = Convolution()

@@ -14,7 +14,8 @@ from conformance.cases.numerics import FORMATS, Array, Estimate, Format, roundin
 from conformance.cases.shapes import Box
 from conformance.operations.convolution import data, geometry, reference
 
-EXACT_FACTORS = (0, 1, -1, 2, -2)  # as alpha and beta, they keep integers exact
+_EXACT_FACTORS = (0, 1, -1, 2, -2)  # as alpha and beta, they keep integers exact
+_PART_OF_A_TERM = 0.25
 _TRUNCATION = 2.0**-10  # of float32 to the 11 bits of TF32 or of float16
 _LEAST_NORMAL_HALF = 2.0**-14
 _DEVIATIONS = 8  # standard deviations, for the transforms
@@ -25,6 +26,19 @@ _WINOGRAD_ROUNDINGS = 18  # three transforms along two axes, with three rounding
 def notes_of(case: Case) -> frozenset[str]:
     """With no engine at hand, `tf32` is all that a target declares."""
     return case.notes if case.configuration else frozenset(["TENSOR_CORE"] * case["tf32"])
+
+
+def blends_exactly(case: Case) -> bool:
+    factors = case["alpha"], case["beta"]
+    is_rounded_first = case["data"] == data.SIGNS and factors != (1, 0)
+    return not is_rounded_first and all(factor in _EXACT_FACTORS for factor in factors)
+
+
+def tolerance(case: Case, notes: Collection[str]) -> float | None:
+    """See `Operation.tolerance`."""
+    if case["data"] != data.EXACT or not blends_exactly(case):
+        return None
+    return abs(float(case["alpha"])) * transform_error(case, notes)
 
 
 def estimate(case: Case, inputs: Arrays, box: Box, notes: Collection[str]) -> Estimate:
@@ -38,13 +52,25 @@ def estimate(case: Case, inputs: Arrays, box: Box, notes: Collection[str]) -> Es
     error: Array | None = None
     if allowed := transform_error(case, notes, first, second):
         error = np.full_like(value, allowed)
-    if not is_integer or (case["data"] == data.SIGNS and _narrow_format(case, notes)):
-        one, other = (np.maximum(abs(a.astype(exact)), _LEAST_NORMAL_HALF) for a in (first, second))
-        magnitude = reference.sums(case, one, other, box, exact)
-        error = allowed + magnitude * _relative_error(case, notes)
+    is_narrow = bool(_narrow_format(case, notes))
+    # An engine may scale each partial sum by alpha, and then they are no longer integers.
+    is_scaled = case["alpha"] not in _EXACT_FACTORS and not case.format.is_integer
+    if not is_integer or is_scaled or (case["data"] == data.SIGNS and is_narrow):
+        rounding = magnitude(case, inputs, box) * _relative_error(case, notes)
+        can_be_held = is_integer and not is_narrow  # to less than the worst case allows
+        error = allowed + (np.minimum(rounding, _PART_OF_A_TERM) if can_be_held else rounding)
     if case["bias"] or case["activation"]:
         return _fused(case, Estimate(value, error), inputs)
     return Estimate(value, error)
+
+
+def magnitude(case: Case, inputs: Arrays, box: Box) -> Array:
+    """The sum of the terms' sizes."""
+    if case["data"] in data.INTEGER_PATTERNS:
+        return np.full([part.stop - part.start for part in box], float(geometry.terms(case)))
+    (first, second, *_), exact = inputs.values(), case.format.exact
+    one, other = (np.maximum(abs(a.astype(exact)), _LEAST_NORMAL_HALF) for a in (first, second))
+    return reference.sums(case, one, other, box, exact)
 
 
 def _fused(case: Case, sums: Estimate, inputs: Arrays) -> Estimate:
@@ -71,7 +97,8 @@ def _relative_error(case: Case, notes: Collection[str]) -> float:
     terms = geometry.terms(case)
     # Tensor cores truncate, so that each addition can lose two units.
     errors = [float(roundings(2 * terms + 1, case.format))]
-    if case.dtype == "float32" and {"TENSOR_CORE", "DOWN_CONVERT_INPUTS"} & set(notes):
+    is_cut = case.dtype == "float32" and {"TENSOR_CORE", "DOWN_CONVERT_INPUTS"} & set(notes)
+    if is_cut and case["data"] not in data.INTEGER_PATTERNS:
         errors += [_TRUNCATION] * 2
     if narrow := _narrow_format(case, notes):
         errors.append(narrow.unit * (terms if "REDUCED_PRECISION_REDUCTION" in notes else 1))

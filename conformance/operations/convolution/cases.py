@@ -1,32 +1,34 @@
 """The convolution cases."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import product
 
 from conformance.cases import options
-from conformance.cases.blended import BLENDS, MIXED_LAYOUTS, SAME_LAYOUTS, VIEW_LAYOUTS
+from conformance.cases.blended import BLENDS, MIXED_LAYOUTS, VIEW_LAYOUTS
 from conformance.cases.case import Case
 from conformance.cases.engines import PRECOMPILED
 from conformance.cases.operation import Operation
-from conformance.operations.convolution import problems
+from conformance.operations.convolution import causes, problems
 from conformance.operations.convolution.geometry import DIRECTIONS, FORWARD
 
 NARROW = ("float16", "bfloat16", "float32")
 PACKED = ("nchw", "nhwc")
-GAPPED = ("sliced", "stepped", "spaced")
+NOT_FOR_FILTERS = ("sliced", "stepped", "spaced", "transposed")
+MISALIGNED = ("offset", "offset_nhwc")
 EXACT_BLENDS = [(2.0, 0.0), (1.0, 1.0), (-1.0, 2.0), (0.0, -1.0)]
 
 
 def default(operation: Operation) -> Iterator[Case]:
-    for case in _sampled(operation):
-        yield operation.normalized(case)
+    yield from map(operation.normalized, _sampled(operation))
+    yield from _whole(operation, problems.ONCE_WRONG)
     for direction in DIRECTIONS:
         for case in _on_precompiled_engines(operation, direction):
-            yield operation.normalized(case.but(engine=PRECOMPILED))
+            if not causes.may_fault(case := operation.normalized(case.but(engine=PRECOMPILED))):
+                yield case
 
 
 def large(operation: Operation) -> Iterator[Case]:
+    yield from _whole(operation, problems.ONCE_WRONG_AND_SLOW)
     for direction, layout in product(DIRECTIONS, PACKED):
         for case in _each(operation, direction, problems.HUGE, ["bfloat16"], [layout]):
             yield operation.normalized(case.but(engine=PRECOMPILED))
@@ -40,9 +42,16 @@ def _each(
     layouts: Iterable[str] = PACKED,
 ) -> Iterator[Case]:
     for dtype, layout, text in product(dtypes, layouts, texts):
-        shape, *parts = text.split("/")
-        settings = options.read_all(operation.options, parts) | {"in": layout, "out": layout}
-        yield Case(operation, "plain", direction, dtype, options.sizes(shape), settings)
+        yield _read(operation, direction, dtype, *text.split("/")).but(in_=layout, out=layout)
+
+
+def _whole(operation: Operation, texts: Iterable[str]) -> Iterator[Case]:
+    return (operation.normalized(_read(operation, *text.split("/"))) for text in texts)
+
+
+def _read(operation: Operation, direction: str, dtype: str, shape: str, *parts: str) -> Case:
+    settings = options.read_all(operation.options, parts)
+    return Case(operation, "plain", direction, dtype, options.sizes(shape), settings)
 
 
 def _sampled(operation: Operation) -> Iterator[Case]:
@@ -68,10 +77,9 @@ def _on_precompiled_engines(operation: Operation, direction: str) -> Iterator[Ca
     yield from (case.but(tf32=True) for case in each(networks[::2], ["float32"], ["nchw"]))
     yield from each(networks[1::2], ["bfloat16"], ["nchw"])
     for case in each(problems.ORDINARY, ["float16", "float32"], ["nchw"]):
-        pairs = SAME_LAYOUTS[1:] + MIXED_LAYOUTS + VIEW_LAYOUTS + [("offset_nhwc",) * 2]
+        pairs = [*MIXED_LAYOUTS, *VIEW_LAYOUTS, *((name, name) for name in MISALIGNED)]
         yield from (case.but(in_=source, out=result) for source, result in pairs)
-        # cuDNN takes only filters with no gaps.
-        yield from (case.but(in_=layout, out=layout, w="nchw") for layout in (*GAPPED, "nhwc"))
+        yield from (case.but(in_=name, out=name, w="nchw") for name in (*NOT_FOR_FILTERS, "nhwc"))
     for case in each(problems.ORDINARY, ["bfloat16", "float32"]):
         yield from (case.but(alpha=alpha, beta=beta) for alpha, beta in EXACT_BLENDS)
     for case in each(problems.ORDINARY[:1], ["float16", "float64"], ["nhwc"]):
@@ -100,4 +108,3 @@ def _fused(cases: list[Case]) -> Iterator[Case]:
         yield case.but(bias=True, activation="relu", alpha=-1.0, beta=2.0)
         yield case.but(bias=True, alpha=2.0)
         yield case.but(activation="relu")
-        yield replace(case, dtype="float16").but(bias=True, in_="offset", out="offset")

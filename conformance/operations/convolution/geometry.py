@@ -8,7 +8,7 @@ from typing import NamedTuple
 from conformance.cases.case import Case
 from conformance.cases.numerics import Ints
 from conformance.cases.shapes import Box
-from cudnn_ctypes._internal.calls import convolution
+from cudnn_ctypes._internal.calls import Geometry, convolution
 
 FORWARD, BACKWARD_DATA, BACKWARD_FILTER = DIRECTIONS = (
     "forward",
@@ -69,6 +69,11 @@ def axes(case: Case) -> list[Axis]:
     stride, after = case["stride"] or ones, case["padding_after"] or before
     columns = case.shape[2:], case["window"], stride, before, after, case["dilation"] or ones
     return [Axis(*values) for values in zip(*columns, strict=True)]
+
+
+def settings(case: Case) -> Geometry:
+    _, _, stride, before, after, dilation = zip(*axes(case), strict=True)
+    return Geometry(stride, before, after, dilation, case["groups"])
 
 
 def shapes(case: Case) -> dict[str, Ints]:

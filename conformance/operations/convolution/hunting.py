@@ -10,13 +10,19 @@ from conformance.cases.engines import PRECOMPILED
 from conformance.cases.numerics import Ints
 from conformance.cases.operation import Operation
 from conformance.cases.shapes import lessened, log_uniform, random_shape
-from conformance.operations.convolution import geometry
-from conformance.operations.convolution.cases import EXACT_BLENDS, GAPPED, NARROW, PACKED
+from conformance.operations.convolution import causes, geometry
+from conformance.operations.convolution.cases import (
+    EXACT_BLENDS,
+    MISALIGNED,
+    NARROW,
+    NOT_FOR_FILTERS,
+    PACKED,
+)
 from conformance.operations.convolution.geometry import DIRECTIONS, FORWARD, Axis
 
 MOST_PRODUCTS = 2**32  # the slowest engines then take tens of milliseconds
 MOST_TAPS = 2**26  # windows times taps times channels, which the reference copies
-_ODD_LAYOUTS = (*GAPPED, "transposed", "offset", "offset_nhwc")
+_ODD_LAYOUTS = NOT_FOR_FILTERS + MISALIGNED
 
 
 def random_case(operation: Operation, chance: random.Random, size: int) -> Case:
@@ -50,6 +56,8 @@ def _channels(chance: random.Random, most: int = 512) -> int:
 
 
 def _widths(chance: random.Random, groups: int) -> tuple[int, int]:
+    if groups > 1 and chance.random() < 0.4:  # as in ResNeXt, which has kernels of its own
+        return (width := chance.choice((2, 4, 4, 8, 16, 32))), width
     most = max(4, 512 // groups)
     return _channels(chance, most), _channels(chance, most)
 
@@ -58,7 +66,8 @@ def _random_axis(chance: random.Random, count: int) -> Axis:
     longest = {1: 200, 2: 16, 3: 5}[count]
     window = chance.choice((1, 2, 3, 3, 3, 5, log_uniform(chance, longest)))
     stride = chance.choice((1, 1, 1, 1, 2, 2, log_uniform(chance, 10)))
-    dilation = chance.choice((1, 1, 1, log_uniform(chance, 4), log_uniform(chance, 2 * longest)))
+    wide = log_uniform(chance, 2 * longest), chance.randint(2, 2 * longest)
+    dilation = chance.choice((1, 1, 1, 1, log_uniform(chance, 4), *wide))
     full = (window - 1) * dilation
     before = chance.choice((0, full // 2, full // 2, full, full, chance.randint(0, full + 4)))
     after = before if chance.random() < 0.9 else chance.choice((0, chance.randint(0, full + 1)))
@@ -80,13 +89,15 @@ def varied(chance: random.Random, case: Case, is_small: bool) -> Case:
     elif oddness < 0.09:
         other = chance.choice(PACKED + _ODD_LAYOUTS)
     case = case.but(in_=layout, out=other, tf32=case.dtype == "float32" and chance.random() < 0.5)
-    if {layout, other} & set(GAPPED):
+    if {layout, other} & set(NOT_FOR_FILTERS):
         case = case.but(w=chance.choice(PACKED))
     if not case.is_gradient and not case.format.is_integer and chance.random() < 0.25:
         case = case.but(bias=True, activation=chance.choice((None, "relu")))
     elif chance.random() < 0.15:
         alpha, beta = chance.choice(EXACT_BLENDS)
         case = case.but(alpha=alpha, beta=beta)
+    if causes.may_fault(case):
+        case = causes.channels_last(case)
     # Compiling takes a hundred times as long as all the rest.
     engine = None if chance.random() < 0.05 else PRECOMPILED
     return case.but(engine=engine, knobs=2 if engine and chance.random() < 0.3 else 0)

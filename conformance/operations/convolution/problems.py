@@ -49,6 +49,7 @@ VARIED = [
     "2x128x7x7/filters=128/window=3/padding=1/groups=32",
     "1x64x9x9/filters=64/window=3/stride=2/padding=1/groups=4",
     "2x48x7x14/filters=24/window=3/padding=1x0/groups=3",
+    "2x20x6x6/filters=20/window=3/padding=1/groups=5",
     "2x15x8x8/filters=35/window=2/groups=5",
     "3x96x6x6/filters=48/window=1/groups=6",
     "2x32x9x9/filters=32/window=3/padding=1/groups=32",
@@ -86,7 +87,21 @@ SAMPLED = [
 ]
 # For real values. Short sums show inputs that were rounded, and long ones a narrow accumulator.
 SHORT_SUMS = ["1x8x5x6/filters=8/window=3/padding=1", "2x32x4x4/filters=32/window=1"]
-LONG_SUMS = ["8x128x12x12/filters=128/window=3/padding=1"]
+LONG_SUMS = [
+    "1x128x8x8/filters=128/window=3/padding=1",
+    "8x32x12x12/filters=32/window=3/padding=1",
+]
+# With their direction and dtype: problems on which a defect was first seen, besides its own case.
+ONCE_WRONG = [
+    "backward_data/float32/1x128x64x64/filters=64/window=3/padding=24/dilation=12/tf32"
+    "/in=nhwc/out=nhwc/engine=precompiled",
+    "backward_data/bfloat16/1x48x7x14/filters=24/window=3/padding=1x0/groups=3",
+    "backward_filter/float16/1x128x17x8/filters=72/window=4/padding=5x0/stride=2/dilation=2",
+]
+ONCE_WRONG_AND_SLOW = [
+    "backward_data/float32/8x128x65x131/filters=16/window=7/padding=18x9/dilation=3/tf32"
+    "/engine=precompiled"
+]
 NETWORKS = [
     "1x3x99x99/filters=64/window=11/stride=4/padding=2",
     "1x3x112x112/filters=384/window=16/stride=16",

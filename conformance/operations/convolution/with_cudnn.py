@@ -13,7 +13,6 @@ from conformance.targets.base import Candidate
 from cudnn_ctypes._internal.calls import (
     Blend,
     Engine,
-    Geometry,
     Tensors,
     convolution,
     convolution_algorithms,
@@ -26,10 +25,9 @@ def call_for(case: Case, target: str, tensors: Tensors) -> None:
 
 def problem_of(case: Case, tensors: Tensors) -> convolution.Problem:
     parts = geometry.PARTS[case.direction]
-    _, _, stride, before, after, dilation = zip(*geometry.axes(case), strict=True)
     return convolution.Problem.of(
         case.direction,
-        Geometry(stride, before, after, dilation, case["groups"]),
+        geometry.settings(case),
         {parts.get(name, name): tensor for name, tensor in tensors.items()},
         Blend(**blend_of(case)),
         relu=bool(case["activation"]),
@@ -66,10 +64,11 @@ def _must_be_supported(case: Case) -> bool:
 
 
 def _legacy(case: Case, problem: convolution.Problem, handle: cudnn.Handle) -> Iterator[Candidate]:
+    tensor_cores = convolution_algorithms.uses_tensor_cores(problem.dtype, case["tf32"])
     for algorithm in convolution_algorithms.algorithms(case.direction):
         if case["engine"] not in (None, PRECOMPILED, LEGACY + algorithm):
             continue
-        notes = convolution_algorithms.notes(algorithm, problem.dtype, case["tf32"])
+        notes = convolution_algorithms.notes(algorithm, tensor_cores)
         with contextlib.suppress(cudnn.ArgumentError, cudnn.StatusError):  # it does not apply
-            call = convolution_algorithms.legacy_call(problem, algorithm, case["tf32"], handle)
+            call = convolution_algorithms.legacy_call(problem, algorithm, tensor_cores, handle)
             yield Candidate(Configuration(LEGACY + algorithm, Reach.LEGACY, notes), call.build())

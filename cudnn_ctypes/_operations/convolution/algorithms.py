@@ -37,12 +37,16 @@ def algorithms(direction: str) -> dict[str, int]:
     return {"algo_" * name.isdigit() + name: m for name, m in endings.items() if name != "count"}
 
 
-def notes(algorithm: str, dtype: DType, tf32: bool) -> frozenset[str]:
+def uses_tensor_cores(dtype: DType, tf32: bool) -> bool:
+    return tf32 or dtype.itemsize < 4
+
+
+def notes(algorithm: str, tensor_cores: bool) -> frozenset[str]:
     """What cuDNN documents of an algorithm, in the words of an engine's numerical notes."""
     found = {word for word in ("FFT", "WINOGRAD") if word.lower() in algorithm}
     if algorithm in ("algo_0", "algo_3"):  # they add into the output, atomically
         found |= {"NONDETERMINISTIC", "REDUCED_PRECISION_REDUCTION"}
-    return frozenset(found | {"TENSOR_CORE"} if tf32 or dtype.itemsize < 4 else found)
+    return frozenset(found | {"TENSOR_CORE"} if tensor_cores else found)
 
 
 def filter_recipe(shape: Ints, dtype: DType, layout: str) -> Recipe:
@@ -50,29 +54,30 @@ def filter_recipe(shape: Ints, dtype: DType, layout: str) -> Recipe:
     return Recipe("Filter", (Setter("cudnnSetFilterNdDescriptor", arguments),))
 
 
-def convolution_recipe(geometry: Geometry, dtype: DType, tf32: bool) -> Recipe:
+def convolution_recipe(geometry: Geometry, dtype: DType, tensor_cores: bool) -> Recipe:
     stride, before, after, dilation, groups = geometry
     if before != after:
         raise UnsupportedError("the legacy calls pad both ends of an axis alike")
     arguments = len(stride), before, stride, dilation, raw.CUDNN_CROSS_CORRELATION, sum_type(dtype)
-    math = raw.CUDNN_DEFAULT_MATH if tf32 else raw.CUDNN_FMA_MATH
-    math = raw.CUDNN_TENSOR_OP_MATH if dtype.itemsize < 4 else math
+    math = raw.CUDNN_TENSOR_OP_MATH if dtype.itemsize < 4 else raw.CUDNN_DEFAULT_MATH
     setters = (
         Setter("cudnnSetConvolutionNdDescriptor", arguments),
         Setter("cudnnSetConvolutionGroupCount", (groups,)),
-        Setter("cudnnSetConvolutionMathType", (math,)),
+        Setter("cudnnSetConvolutionMathType", (math if tensor_cores else raw.CUDNN_FMA_MATH,)),
     )
     return Recipe("Convolution", setters)
 
 
-def legacy_call(problem: Problem, algorithm: str, tf32: bool, handle: BaseHandle) -> LegacyCall:
+def legacy_call(
+    problem: Problem, algorithm: str, tensor_cores: bool, handle: BaseHandle
+) -> LegacyCall:
     """Raises `StatusError` if the algorithm does not take the problem."""
     form, tensors = _FORMS[problem.direction], problem.tensors
     written = PARTS[problem.direction]["out"]
     code = choice("algorithm", algorithm, algorithms(problem.direction))
     recipes = {n: tensor_recipe(*t.view[:2], t.dtype) for n, t in tensors.items() if n != "w"}
     recipes["w"] = filter_recipe(problem.shape("w"), problem.dtype, _filter_layout(problem))
-    settings = convolution_recipe(problem.geometry, problem.dtype, tf32)
+    settings = convolution_recipe(problem.geometry, problem.dtype, tensor_cores)
     asked = [*(recipes[name] for name in form.read), settings, recipes[written]]
     descriptors, size = [descriptor_for(recipe) for recipe in asked], ctypes.c_size_t()
     pointers = (item.pointer for item in (handle, *descriptors))

@@ -12,7 +12,7 @@ from cudnn_ctypes._graph.engines import Engine
 from cudnn_ctypes._legacy.calls import LegacyCall
 from cudnn_ctypes._legacy.handle import BaseHandle
 from cudnn_ctypes._operations.convolution import hazards
-from cudnn_ctypes._operations.convolution.algorithms import legacy_call
+from cudnn_ctypes._operations.convolution.algorithms import legacy_call, uses_tensor_cores
 from cudnn_ctypes._operations.convolution.calls import Problem, graph_call, keeps_precision
 
 MOST_WORKSPACE = 2**30  # bytes
@@ -73,18 +73,26 @@ def _is_fit(engine: Engine, problem: Problem, tf32: bool) -> bool:
     )
 
 
-def default_legacy_call(problem: Problem, tf32: bool, handle: BaseHandle) -> LegacyCall:
+def safe_legacy_call(
+    problem: Problem, algorithm: str | None, tf32: bool, handle: BaseHandle
+) -> LegacyCall:
+    """The call with a user's algorithm, or else with a plain sum that repeats."""
+
+    def call_with(name: str) -> LegacyCall:
+        # An algorithm picks its own engine, and only some on the tensor cores are hazards.
+        is_safe = not hazards.avoids(problem, f"legacy_{name}")
+        return legacy_call(
+            problem, name, is_safe and uses_tensor_cores(problem.dtype, tf32), handle
+        )
+
+    if algorithm is not None:
+        return call_with(algorithm)
     reasons = []
-    for algorithm in _ALGORITHMS[problem.direction]:
+    for name in _ALGORITHMS[problem.direction]:
         try:
-            call = legacy_call(problem, algorithm, tf32, handle)
+            if (call := call_with(name)).build().workspace <= MOST_WORKSPACE:
+                return call
+            reasons.append(f"{name} needs a workspace of over {MOST_WORKSPACE >> 30} GiB")
         except StatusError as error:
-            reasons.append(f"{algorithm}: {error}")
-            continue
-        if hazards.avoids(problem, f"legacy_{algorithm}"):
-            reasons.append(f"{algorithm} is known to go wrong on them")
-        elif call.build().workspace > MOST_WORKSPACE:
-            reasons.append(f"{algorithm} needs a workspace of over {MOST_WORKSPACE >> 30} GiB")
-        else:
-            return call
+            reasons.append(f"{name}: {error}")
     raise UnsupportedError(f"no default algorithm takes these tensors: {'; '.join(reasons)}")

@@ -56,11 +56,12 @@ class Geometry(NamedTuple):
             )
         if w[0] % self.groups:
             raise ArgumentError(f"w has {w[0]} filters, which groups={self.groups} does not divide")
-        spans, padded = (
-            self.spans(w[2:]),
-            map(sum, zip(x[2:], self.before, self.after, strict=True)),
-        )
-        room = [n - span for n, span in zip(padded, spans, strict=True)]
-        if min(room) < 0:
+        if min(plane := self.plane(x, w)) < 1:
+            spans = self.spans(w[2:])
             raise ArgumentError(f"w spans {spans}, which does not fit x {x} with its padding")
-        return (x[0], w[0], *(n // step + 1 for n, step in zip(room, self.stride, strict=True)))
+        return (x[0], w[0], *plane)
+
+    def plane(self, x: Ints, w: Ints) -> Ints:
+        """The spatial sizes of y, unchecked."""
+        axes = zip(x[2:], self.before, self.after, self.spans(w[2:]), self.stride, strict=True)
+        return tuple((n + start + end - span) // step + 1 for n, start, end, span, step in axes)

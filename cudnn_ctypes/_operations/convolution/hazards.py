@@ -1,7 +1,77 @@
 """Convolutions that an engine accepts and then gets wrong. docs/defects.md has the evidence."""
 
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from cudnn_ctypes._arguments import DType, Ints
 from cudnn_ctypes._operations.convolution.calls import Problem
+from cudnn_ctypes._operations.convolution.geometry import Geometry
+
+FUSED = "fused"  # a forward graph with a bias, whose engines have numbers of their own
+FARTHEST_PADDING = 16  # strides: the kernel keeps this in a signed field of 5 bits
+
+
+class Sizes(NamedTuple):
+    """What the hazards depend on."""
+
+    graph: str  # a direction, or FUSED
+    geometry: Geometry
+    x: Ints
+    w: Ints
+    dtype: DType
+
+    @staticmethod
+    def of(problem: Problem) -> "Sizes":
+        graph = FUSED if "bias" in problem.tensors else problem.direction
+        return Sizes(graph, problem.geometry, problem.shape("x"), problem.shape("w"), problem.dtype)
+
+
+class Hazard(NamedTuple):
+    engines: Mapping[str, str]  # for each graph, their numbers and legacy algorithms
+    applies: Callable[[Sizes], bool] = lambda sizes: True
+
+    def meets(self, sizes: Sizes, engine: str) -> bool:
+        return engine in self.engines.get(sizes.graph, "").split() and self.applies(sizes)
+
+
+def _pads_far(sizes: Sizes) -> bool:
+    pairs = zip(sizes.geometry.after, sizes.geometry.stride, strict=True)
+    return any(after > FARTHEST_PADDING * stride for after, stride in pairs)
+
+
+def _is_lopsided(sizes: Sizes) -> bool:
+    """Whether y would have another shape if both ends had the padding of the start."""
+    geometry = sizes.geometry
+    mirrored = geometry._replace(after=geometry.before)
+    return mirrored.plane(sizes.x, sizes.w) != geometry.plane(sizes.x, sizes.w)
+
+
+def _has_ragged_groups(sizes: Sizes) -> bool:
+    """Whether narrow groups, which a kernel takes several at a time, leave its last tile short."""
+    (filters, width, *_), groups = sizes.w, sizes.geometry.groups
+    return groups > 1 and width <= 32 and filters == groups * width and filters % 64 != 0
+
+
+FAR_PADDING = Hazard({"backward_data": "73 76 legacy_algo_1"}, _pads_far)
+LOPSIDED_PADDING = Hazard({"backward_data": "50", "backward_filter": "1 4 18 20"}, _is_lopsided)
+RAGGED_GROUPS = Hazard({"backward_filter": "23"}, _has_ragged_groups)
+HIDDEN_FFT = Hazard({"forward": "4", FUSED: "13", "backward_data": "5", "backward_filter": "4"})
+HIDDEN_WINOGRAD = Hazard({"backward_filter": "17"})
+NARROW_SUMS = Hazard(
+    {"backward_data": "2", "backward_filter": "24 47"}, lambda sizes: sizes.dtype.itemsize == 2
+)
+NUDGED_BIAS = Hazard({FUSED: "26 29 33"})
+NUDGED_LEGACY_BIAS = Hazard(
+    {FUSED: "legacy_implicit_precomp_gemm"}, lambda sizes: sizes.dtype == "float32"
+)
+# PyTorch bans this one, after reports of wrong results on other releases.
+_REPORTED = Hazard({"forward": "23", "backward_data": "23"}, lambda sizes: len(sizes.x) == 5)
+_ALL = (
+    *(FAR_PADDING, LOPSIDED_PADDING, RAGGED_GROUPS, _REPORTED),
+    *(HIDDEN_FFT, HIDDEN_WINOGRAD, NARROW_SUMS, NUDGED_BIAS, NUDGED_LEGACY_BIAS),
+)
 
 
 def avoids(problem: Problem, engine: str) -> bool:
-    return False
+    sizes = Sizes.of(problem)
+    return any(hazard.meets(sizes, engine) for hazard in _ALL)

@@ -10,7 +10,7 @@ from cudnn_ctypes import raw
 from cudnn_ctypes._arguments import DATA_TYPES, DType, Ints, c_ints, data_type, key_of
 from cudnn_ctypes._device.tensors import Tensor, Tensors, same_dtype
 from cudnn_ctypes._device.views import View, axis_order
-from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError, UnsupportedError
+from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError
 from cudnn_ctypes._legacy.calls import Blend
 from cudnn_ctypes._legacy.descriptors import (
     MAX_RANK,
@@ -19,7 +19,7 @@ from cudnn_ctypes._legacy.descriptors import (
     int_buffers,
 )
 from cudnn_ctypes._legacy.handle import BaseHandle, Call, Described, require, with_descriptors
-from cudnn_ctypes._operations.convolution import algorithms, choice, hazards
+from cudnn_ctypes._operations.convolution import algorithms, choice
 from cudnn_ctypes._operations.convolution.calls import Problem
 from cudnn_ctypes._operations.convolution.geometry import Geometry
 
@@ -80,7 +80,8 @@ class ConvolutionDescriptor(LegacyDescriptor):
             raise ArgumentError(f"stride, padding and dilation must have 2 or 3 values, not {axes}")
         geometry = Geometry.checked(stride, padding, dilation, groups, axes)
         self._dtype = data_type(dtype)
-        super().__init__(algorithms.convolution_recipe(geometry, self._dtype, bool(tf32)))
+        tensor_cores = algorithms.uses_tensor_cores(self._dtype, bool(tf32))
+        super().__init__(algorithms.convolution_recipe(geometry, self._dtype, tensor_cores))
 
     def _read(self) -> Geometry:
         axes, mode, code, groups, arrays = c_int(), c_int(), c_int(), c_int(), int_buffers(3)
@@ -143,7 +144,7 @@ class ConvolutionMethods(BaseHandle):
         """Convolve `x`. The workspace is allocated and freed in stream order.
 
         `algorithm` is the end of a C name, such as "fft_tiling" or "algo_0". The default repeats
-        bit for bit, and is refused where it is known to be wrong.
+        bit for bit. Tensor cores are left out where they are known to go wrong.
         """
         arrays = with_descriptors(x=(x_desc, x)) | _filter("w", w_desc, w)
         arrays |= with_descriptors(y=(y_desc, y))
@@ -172,6 +173,8 @@ class ConvolutionMethods(BaseHandle):
         shape = (1, y_desc.shape[1], *[1] * (len(y_desc.shape) - 2))
         if bias_desc.shape != shape:
             raise ArgumentError(f"bias has shape {bias_desc.shape}, but y needs {shape}")
+        if not bias_desc._read()[0].is_packed():
+            raise ArgumentError("bias must have no gaps: cuDNN disregards its stride")
         self._convolve("forward", convolution, arrays, algorithm, 1.0, 0.0, bool(activation))
 
     def convolution_backward_data(
@@ -236,11 +239,7 @@ class ConvolutionMethods(BaseHandle):
             blend = Blend.checked(alpha, beta, dtype)
             problem = Problem.of(direction, geometry, tensors, blend, relu)
             with self._device.active():
-                if algorithm is None:
-                    return choice.default_legacy_call(problem, convolution.tf32, self)
-                if hazards.avoids(problem, f"legacy_{algorithm}"):
-                    raise UnsupportedError(f"{algorithm} is known to go wrong on these tensors")
-                return algorithms.legacy_call(problem, algorithm, convolution.tf32, self)
+                return choice.safe_legacy_call(problem, algorithm, convolution.tf32, self)
 
         self._run(make_call, arrays, list(arrays)[-1:], {})
 

@@ -16,7 +16,6 @@ from cudnn_ctypes._legacy.handle import Call
 from cudnn_ctypes._legacy.leases import thread_lease
 from cudnn_ctypes._operations.activation import functions as activation
 from cudnn_ctypes._operations.convolution import choice, trial
-from cudnn_ctypes._operations.convolution.algorithms import legacy_call
 from cudnn_ctypes._operations.convolution.calls import PARTS, Problem, graph_call
 from cudnn_ctypes._operations.convolution.geometry import Geometry
 
@@ -63,13 +62,9 @@ class Convolution(BlendedTask):
         if isinstance(engine, Engine):
             return [graph_call(problem)._replace(engine=engine)]
         if isinstance(engine, str):
-            handle, algorithm = (
-                thread_lease(cuda.device().ordinal).handle,
-                engine[len(LEGACY) + 1 :],
-            )
-            if algorithm:
-                return [legacy_call(problem, algorithm, self.tf32, handle)]
-            return [choice.default_legacy_call(problem, self.tf32, handle)]
+            handle = thread_lease(cuda.device().ordinal).handle
+            algorithm = engine.partition("_")[2] if engine != LEGACY else None
+            return [choice.safe_legacy_call(problem, algorithm, self.tf32, handle)]
         return [choice.nth_graph_call(problem, self.tf32, engine)]
 
     def trial(self, verdict: View) -> Task | None:

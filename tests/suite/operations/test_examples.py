@@ -9,7 +9,8 @@ from conformance.cases import catalog
 from conformance.operations import OPERATIONS
 
 EXAMPLES = catalog.select(["example/*"])
-LISTED = {k: v for item in OPERATIONS.values() for k, v in item.part("named").EXAMPLES.items()}
+NAMED = [part for item in OPERATIONS.values() if (part := item.part("named"))]
+LISTED = {name: example for part in NAMED for name, example in part.EXAMPLES.items()}
 SOUND = targets.load("numpy")
 LOGITS = [22.496, 36.9006, 30.9904, 28.4213, 26.4541, 31.7887]
 ULP = 2.0**-23

@@ -1,0 +1,120 @@
+"""Which convolutions have what a defect needs in order to show, and the like ones that lack it."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from conformance.cases.case import Case
+from conformance.cases.engines import engine_of, knobs_of, pinned
+from conformance.cases.layouts import LAYOUTS
+from conformance.operations.convolution import geometry
+from conformance.operations.convolution.geometry import BACKWARD_FILTER
+from cudnn_ctypes._internal.calls import View
+from cudnn_ctypes._internal.calls import convolution_hazards as hazards
+
+_COPY_ALIGNMENT = 128  # bytes
+
+
+def _graph(case: Case) -> str:
+    return hazards.FUSED if case["bias"] else case["activation"] or case.direction
+
+
+def meets(*known: hazards.Hazard) -> Callable[[Case], bool]:
+    def applies(case: Case) -> bool:
+        x, w, _ = geometry.shapes(case).values()
+        sizes = hazards.Sizes(_graph(case), geometry.settings(case), x, w, case.format.dtype)
+        return any(hazard.meets(sizes, engine_of(case)) for hazard in known)
+
+    return applies
+
+
+def _runs_on(case: Case, **engines: str) -> bool:
+    return engine_of(case) in engines.get(_graph(case), "").split()
+
+
+def _view(case: Case, name: str) -> View:
+    shape, _, _, layout, _ = case.tensors[name]
+    array = LAYOUTS[layout].view(np.empty(LAYOUTS[layout].storage(shape), np.int8), shape)
+    return View(array.shape, array.strides)
+
+
+def _is_misaligned(case: Case) -> bool:
+    return any(str(case[side]).startswith("offset") for side in ("in", "out", "w"))
+
+
+def has_misaligned_gradient(case: Case) -> bool:
+    return case.direction == BACKWARD_FILTER and case.dtype == "float32" and _is_misaligned(case)
+
+
+def has_misaligned_bias(case: Case) -> bool:
+    return bool(case["bias"] and _is_misaligned(case))
+
+
+def may_fault(case: Case) -> bool:
+    """A fault can stall every process on the GPU for seconds, so only a defect's case risks it."""
+    return has_misaligned_gradient(case) or has_misaligned_bias(case)
+
+
+def has_gapped_bias(case: Case) -> bool:
+    return bool(case["bias"]) and not _view(case, "bias").is_packed()
+
+
+def has_reordered_filters(case: Case) -> bool:
+    (name,) = (name for name, part in geometry.PARTS[case.direction].items() if part == "w")
+    return case.tensors[name].layout == "transposed"
+
+
+def has_short_copy(case: Case) -> bool:
+    """Whether an engine that copies its first input to NHWC gets a copy of an odd size."""
+    first = next(iter(case.tensors.values()))
+    size = math.prod(first.shape) * case.format.dtype.itemsize
+    on = _runs_on(case, forward="72", fused="53", backward_data="78", backward_filter="70")
+    return on and first.layout != "nhwc" and size % _COPY_ALIGNMENT != 0
+
+
+def has_unit_plane(case: Case) -> bool:
+    images, _, *plane = geometry.shapes(case)["y"]
+    return _runs_on(case, fused="52 53") and images > 1 and set(plane) == {1}
+
+
+def reads_through_textures(case: Case) -> bool:
+    is_meant = _runs_on(case, backward_filter="1 20") and case.dtype == "bfloat16"
+    return is_meant and knobs_of(case).get("USE_TEX") == 1
+
+
+def has_unlisted_tile(case: Case) -> bool:
+    is_meant = _runs_on(case, forward="2", fused="36") and case.dtype == "float64"
+    return is_meant and knobs_of(case).get("TILE_SIZE", 0) >= 5
+
+
+def packed(case: Case) -> Case:
+    return case.but(in_="nchw", out="nchw", w=None)
+
+
+def channels_last(case: Case) -> Case:
+    return case.but(in_="nhwc", out="nhwc", w=None)
+
+
+def padded_nearer(case: Case) -> Case:
+    axes = geometry.axes(case)
+    return _with_end(case, [min(a.after, hazards.FARTHEST_PADDING * a.stride) for a in axes])
+
+
+def padded_alike(case: Case) -> Case:
+    return _with_end(case, [axis.before for axis in geometry.axes(case)])
+
+
+def _with_end(case: Case, padding: list[int]) -> Case:
+    """The input grows by any padding that it loses, so that the window still fits."""
+    sizes = (
+        a.size + max(0, a.after - n) for a, n in zip(geometry.axes(case), padding, strict=True)
+    )
+    other = case.but((*case.shape[:2], *sizes), padding_after=tuple(padding))
+    return case.operation.normalized(other)
+
+
+def without_textures(case: Case) -> Case:
+    assert case.configuration
+    name = case["engine"].replace("use_tex=1", "use_tex=0")
+    return pinned(case, case.configuration._replace(name=name))
