@@ -29,7 +29,7 @@ class Configuration(NamedTuple):
 
     name: str  # the value of `engine=` that pins it
     reach: Reach
-    notes: frozenset[str]  # cuDNN's numerical notes
+    notes: frozenset[str]  # cuDNN's numerical and behaviour notes
 
     def __str__(self) -> str:
         return f"engine={self.name} ({self.reach})"

@@ -14,7 +14,7 @@ from conformance.judging.engines import merged
 from conformance.judging.finding import Finding
 from conformance.results import OPENING, Result
 from conformance.running.session import Session, worker_target
-from conformance.running.workers import Crash, NotRun
+from conformance.running.workers import TIMED_OUT, Crash, NotRun
 from conformance.targets.base import EngineTarget
 
 Outcome = Result | Crash | NotRun
@@ -95,7 +95,8 @@ def run_batches(
             del parts[part.case_id]
             is_located = any(found.message.startswith("crash") for found in whole.at_fault)
             alone = Crash(f"{crash.reason}\nNo engine does that alone.\n{whole.message}".rstrip())
-            report(part.case_id, whole if is_located else alone)
+            is_only_slow = crash.reason.startswith(TIMED_OUT)  # the limit holds for each engine
+            report(part.case_id, whole if is_located or is_only_slow else alone)
 
     try:
         workers.run(functools.partial(_work, target), batches, on_outcome, seconds, at_once)

@@ -20,9 +20,10 @@ from conformance.running import startup
 from conformance.running.worker_loop import Batch, Crash, NotRun, Prepared, Surroundings
 from conformance.system import limits
 
-__all__ = ["START_SECONDS", "Crash", "NotRun", "Report", "Workers"]
+__all__ = ["START_SECONDS", "TIMED_OUT", "Crash", "NotRun", "Report", "Workers"]
 
 START_SECONDS = 120
+TIMED_OUT = "timed out"
 _END_SECONDS = 30  # a process that is stuck in the driver outlives even SIGKILL
 _POLL_SECONDS = 0.1
 _LONGEST_POLL_SECONDS = 1.0  # a longer one means that the job was suspended, as by Ctrl-Z
@@ -172,7 +173,7 @@ class Workers:
             worker.kill()
             code = worker.wait()
             if worker.is_at_an_item:
-                timed_out = Crash(f"timed out after {limit:g} s")
+                timed_out = Crash(f"{TIMED_OUT} after {limit:g} s")
                 outcome = worker.cause_of_death(code) if has_died else timed_out
                 report(worker.items.popleft(), outcome)
             if worker.items:

@@ -60,7 +60,8 @@ def _by_index(call: GraphCall) -> Iterator[Engine]:
 def _built(call: GraphCall, engine: Engine, reach: Reach) -> Candidate | None:
     """Programs pass over a configuration whose plan fails, and so it computes nothing."""
     with contextlib.suppress(cudnn.UnsupportedError, cudnn.StatusError):
-        configuration = Configuration(str(engine), reach, engine.numerical_notes)
+        notes = engine.numerical_notes | engine.behavior_notes
+        configuration = Configuration(str(engine), reach, notes)
         return Candidate(configuration, call._replace(engine=engine).build())
     return None
 

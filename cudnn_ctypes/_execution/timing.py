@@ -14,8 +14,10 @@ from cudnn_ctypes._execution.launch import launcher
 from cudnn_ctypes._execution.tasks import Plan, Task, plan
 from cudnn_ctypes._legacy.leases import Lease
 
-# Each round's launches, and how many times the best time a plan may have had to take part.
-ROUNDS = ((1, math.inf), (4, 3.0), (8, 1.3), (16, 1.1))
+# Each round's launches, and how many plans take part: the fastest so far, within `MARGIN`.
+ROUNDS = ((1, None), (4, 12), (8, 4), (16, 2))
+MARGIN = 3  # times the best time
+GUARD = 2**16  # bytes around each scratch array, which an engine may overrun
 FILLER = 0x3C  # as every byte, an ordinary number in each float type
 
 
@@ -52,20 +54,19 @@ class _Bench:
 
     def _stand_in(self, operand: Operand) -> Operand:
         low, high = operand.extent
-        low -= low % 256
-        self._memories.append(
-            memory := Memory(high - low, self._lease.handle._device, self._stream)
-        )
-        cuda.call("cuMemsetD8Async", memory.address, FILLER, high - low, self._stream)
+        low -= low % 256 + GUARD
+        memory = Memory(high + GUARD - low, self._lease.handle._device, self._stream)
+        self._memories.append(memory)
+        cuda.call("cuMemsetD8Async", memory.address, FILLER, memory.size, self._stream)
         library = ArrayLibrary(byte_strides=False)
         return operand._replace(base=memory.address - low, stream=self._stream, library=library)
 
     def times(self, plans: Sequence[Plan]) -> list[float]:
         stream, lease, times = self._stream, self._lease, [math.inf] * len(plans)
         launches = [launcher(item, self._operands, stream, lease, None, lease) for item in plans]
-        for count, margin in ROUNDS:
-            limit = margin * min(times) if min(times) else math.inf
-            racing = {index: launches[index] for index, time in enumerate(times) if time <= limit}
+        for count, most in ROUNDS:
+            ranked = sorted(range(len(plans)), key=times.__getitem__)[:most]
+            racing = {i: launches[i] for i in ranked if times[i] <= MARGIN * min(times)}
             for index, time in _milliseconds(racing, count, stream).items():
                 times[index] = min(times[index], time)
         return times
@@ -75,13 +76,23 @@ class _Bench:
         memory = Memory(ctypes.sizeof(verdict), self._lease.handle._device, self._stream)
         memory.copy(memory.address, ctypes.addressof(verdict), memory.size)
         operands = [*self._operands, self._operands[0]._replace(base=memory.address)]
+        outputs = [self._memories[trial.views[name].buffer] for name in trial.outputs]
+        guards = [item.address + at for item in outputs for at in (0, item.size - GUARD)]
+        for guard in guards:
+            cuda.call("cuMemsetD8Async", guard, FILLER, GUARD, self._stream)
         try:
             launcher(plan(trial), operands, self._stream, self._lease)()
         except StatusError:
             return False
         memory.copy(ctypes.addressof(verdict), memory.address, memory.size)
         has_run, is_wrong = verdict
-        return bool(has_run and not is_wrong)
+        return bool(has_run and not is_wrong) and all(_is_intact(memory, at) for at in guards)
+
+
+def _is_intact(on_stream: Memory, guard: int) -> bool:
+    found = ctypes.create_string_buffer(GUARD)
+    on_stream.copy(ctypes.addressof(found), guard, GUARD)
+    return found.raw.count(FILLER) == GUARD
 
 
 def _milliseconds(

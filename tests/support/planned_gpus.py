@@ -111,9 +111,9 @@ def install(patch, sm, trouble):
         patch.setattr(loader, "nvrtc_architectures", architectures.get(trouble, lambda: (sm,)))
 
 
-def graph_cases():
+def graph_cases(*operations):
     """The small cases that may use a graph. The data plays no part in planning."""
-    cases = (case for name in ("activation", "pool") for case in OPERATIONS[name].cases())
+    cases = (case for name in operations for case in OPERATIONS[name].cases())
     plain = (case for case in cases if not case.options.keys() & {"data", "dy", "chained"})
     return [case for case in plain if math.prod(case.shape) < 5000]
 
@@ -121,9 +121,10 @@ def graph_cases():
 def outcomes(step):
     """Count, by dtype, the cases that are planned, declined for a reason, or failed."""
     found = collections.defaultdict(collections.Counter)
-    cases = graph_cases()
+    shared, convolutions = graph_cases("activation", "pool"), graph_cases("convolution")
     for index, name in enumerate(targets.CUDNN_TARGETS):
         target = targets.load(name)
+        cases = shared + convolutions * (name == "cudnn-arrays")  # the others run their engines
         for case in cases[index::step]:
             try:
                 findings = checks.attempt(target, case, Arena(case))

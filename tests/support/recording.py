@@ -7,6 +7,8 @@ import numpy as np
 
 from conformance import targets
 from conformance.cases import catalog, ids
+from conformance.cases.engines import Configuration, Reach, has_engines, pinned
+from conformance.judging.checks import run_case
 from conformance.operations import DEFECTS
 from conformance.targets.base import Target
 from cudnn_ctypes import StatusError
@@ -38,7 +40,17 @@ class Replay(Target):
         if self.entry["error"]:
             raise StatusError(*self.entry["error"])
         with np.load(PATH) as file:
-            arena.memory ^= file[f"{self.entry['target']} {case.id}"].view(np.uint8)
+            if (key := f"{self.entry['target']} {case.id}") not in file:
+                raise NotImplementedError("cuDNN declined this control")
+            arena.memory ^= file[key].view(np.uint8)
+
+
+def judged(entry, target):
+    """A case with engines pins one, whose notes were recorded too."""
+    case = ids.parse(entry["id"])
+    if has_engines(case):
+        case = pinned(case, Configuration(case["engine"], Reach.INDEX, frozenset(entry["notes"])))
+    return run_case(case, target)
 
 
 def entries():
@@ -56,14 +68,19 @@ def fits(defect):
 def record():
     wanted = [(d.targets[0], ids.parse(d.case).id) for d in DEFECTS.values() if fits(d)]
     small = [k for k, size in catalog.listed().items() if 1 < size < 1000 and "chained" not in k]
+    small = [key for key in small if ids.engine(key) is None]
     wanted += [("cudnn", case_id) for case_id in small[::71] if "max_plain/back" not in case_id]
     changes, cases = {}, []
     recorders = {name: Recorder(name, changes) for name in dict(wanted)}
     for name, case_id in dict.fromkeys(wanted):
-        result = catalog.run(case_id, recorders[name])
+        entry = {"id": case_id, "target": name}
+        if ids.engine(case_id):
+            (candidate,) = recorders[name].real.candidates(ids.parse(case_id))
+            entry["notes"] = sorted(candidate.configuration.notes)
+        result = judged(entry, recorders[name])
         if result.status != "unsupported":
             verdict = {"status": result.status, "defects": result.defects}
-            cases.append({"id": case_id, "target": name, "error": recorders[name].error, **verdict})
+            cases.append(entry | {"error": recorders[name].error} | verdict)
     facts = recorders["cudnn"].real.describe()
     index = {"cudnn": facts["cudnn"], "gpu": facts["gpu"], "cases": cases}
     np.savez_compressed(PATH, index=json.dumps(index), **changes)

@@ -24,7 +24,7 @@ def meets(*known: hazards.Hazard) -> Callable[[Case], bool]:
     def applies(case: Case) -> bool:
         x, w, _ = geometry.shapes(case).values()
         sizes = hazards.Sizes(_graph(case), geometry.settings(case), x, w, case.format.dtype)
-        return any(hazard.meets(sizes, engine_of(case)) for hazard in known)
+        return any(hazard.meets(sizes, engine_of(case), case.notes) for hazard in known)
 
     return applies
 
@@ -73,14 +73,19 @@ def has_short_copy(case: Case) -> bool:
     return on and first.layout != "nhwc" and size % _COPY_ALIGNMENT != 0
 
 
+def has_strides_for_compiled(case: Case) -> bool:
+    is_meant = case.notes >= {"RUNTIME_COMPILATION", "TENSOR_CORE"}
+    return is_meant and not {case["in"], case["out"]} <= {"nchw", "nhwc", "offset", "offset_nhwc"}
+
+
 def has_unit_plane(case: Case) -> bool:
     images, _, *plane = geometry.shapes(case)["y"]
     return _runs_on(case, fused="52 53") and images > 1 and set(plane) == {1}
 
 
 def reads_through_textures(case: Case) -> bool:
-    is_meant = _runs_on(case, backward_filter="1 20") and case.dtype == "bfloat16"
-    return is_meant and knobs_of(case).get("USE_TEX") == 1
+    is_meant = case.dtype == "bfloat16" or (case.dtype == "float16" and len(case.shape) == 5)
+    return is_meant and _runs_on(case, backward_filter="1 20") and "use_tex=1" in case["engine"]
 
 
 def has_unlisted_tile(case: Case) -> bool:

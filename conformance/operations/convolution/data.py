@@ -17,7 +17,7 @@ from conformance.operations.convolution import geometry
 
 EXACT, SIGNS = INTEGER_PATTERNS = ("exact", "signs")
 PATTERNS = (*INTEGER_PATTERNS, "typical", "positive")
-LARGEST_ADDED = 5  # of the integers in a bias or an old output
+LARGEST_ADDED = 6  # of the integers in a bias or an old output
 _DEVIATIONS = 8  # standard deviations of a sum that fit within the exact integers
 
 

@@ -1,14 +1,18 @@
 """The known defects of cuDNN's convolution. docs/defects.md has the evidence for each."""
 
-import functools
-
 from conformance.judging import defect
-from conformance.judging.defect import DEFAULTS, GARBLED, RAW, STRAY_WRITE, Severity, Symptom
+from conformance.judging.defect import (
+    DEFAULTS,
+    GARBLED,
+    RAW,
+    STRAY_WRITE,
+    Defect,
+    Severity,
+    Symptom,
+)
 from conformance.operations.convolution import bounds, causes, models
 from conformance.operations.convolution.causes import meets
 from cudnn_ctypes._internal.calls import convolution_hazards as hazards
-
-Defect = functools.partial(defect.Defect, seen_on=("9.19.0",))
 
 _FORWARD, _DATA, _FILTER = (
     f"convolution/plain/{direction}"
@@ -41,13 +45,13 @@ DEFECTS = [
         control=causes.padded_alike,
     ),
     Defect(
-        "convolution-ragged-groups",
+        "convolution-odd-groups",
         Severity.WRONG_VALUE,
-        "A grouped filter gradient writes past its output, if its last tile of groups is short.",
-        f"{_FILTER}/float32/2x1164x1/filters=1164/window=5/padding=4/groups=291/tf32/in=nhwc/out=nhwc"
-        "/engine=23,default",
+        "With an odd number of groups of 4, the filter gradient writes one group past its output.",
+        f"{_FILTER}/float16/2x12x6x6/filters=12/window=3/padding=1/groups=3/in=nhwc/out=nhwc"
+        "/engine=9,default",
         RAW,
-        meets(hazards.RAGGED_GROUPS),
+        meets(hazards.ODD_GROUPS),
         symptoms=[STRAY_WRITE],
     ),
     Defect(
@@ -59,6 +63,17 @@ DEFECTS = [
         causes.has_short_copy,
         symptoms=GARBLED,
         control=causes.channels_last,
+        seen_on=("9.19.0",),
+    ),
+    Defect(
+        "convolution-compiled-strides",
+        Severity.WRONG_VALUE,
+        "Compiled engines accept tensors that have gaps or another order, and take them as packed.",
+        f"{_DATA}/float32/2x8x1x256/filters=8/window=1/tf32/in=nhwc/out=spaced/w=nhwc/engine=78,default",
+        RAW,
+        causes.has_strides_for_compiled,
+        symptoms=GARBLED,
+        control=causes.channels_last,
     ),
     Defect(
         "convolution-unit-plane",
@@ -67,7 +82,7 @@ DEFECTS = [
         f"{_FORWARD}/float32/13x192x1x1/filters=16/window=3/stride=2/padding=1/bias/engine=52,default",
         RAW,
         causes.has_unit_plane,
-        symptoms=_WRONG_ONLY,
+        symptoms=GARBLED,
         control=lambda case: case.but((1, *case.shape[1:])),
     ),
     Defect(
@@ -93,7 +108,7 @@ DEFECTS = [
     Defect(
         "convolution-texture-knob",
         Severity.WRONG_VALUE,
-        "With the knob use_tex, a bfloat16 filter gradient is wrong.",
+        "With the knob use_tex, a filter gradient is wrong in bfloat16, and in 3-D in float16.",
         f"{_FILTER}/bfloat16/2x8x4x4/filters=8/window=3/engine=1,use_tex=1",
         RAW,
         causes.reads_through_textures,
@@ -135,7 +150,9 @@ DEFECTS = [
         f"{_FORWARD}/float16/1x256x3x2/filters=512/window=2/padding=1/groups=8/bias/activation=relu"
         "/engine=legacy_gemm",
         RAW,
-        lambda case: case["bias"] and case["engine"] == "legacy_gemm",
+        lambda case: (
+            case["bias"] and case["engine"] in ("legacy_gemm", "legacy_implicit_precomp_gemm")
+        ),
         symptoms=[
             Symptom(
                 "refused",
@@ -167,7 +184,7 @@ DEFECTS = [
         "convolution-narrow-sums",
         Severity.ACCURACY,
         "Some gradient engines store partial sums in 16 bits, and no numerical note says so.",
-        f"{_DATA}/float16/1x8x6x6/filters=128/window=3/padding=1/data=positive/engine=2,default",
+        f"{_DATA}/float16/8x32x12x12/filters=32/window=3/padding=1/data=positive/engine=2,default",
         RAW,
         lambda case: meets(hazards.NARROW_SUMS)(case) and bounds.tolerance(case, ()) is None,
         models.stores_partial_sums,
@@ -176,7 +193,7 @@ DEFECTS = [
         "convolution-nudged-bias",
         Severity.ACCURACY,
         "TF32 engines add half a TF32 unit to the bias, on 16-bit data too.",
-        f"{_FORWARD}/float32/2x16x5x5/filters=32/window=3/bias/tf32/in=nhwc/out=nhwc/engine=26,default",
+        f"{_FORWARD}/float16/2x16x9x11/filters=32/window=3/padding=1/bias/engine=26,default",
         RAW,
         meets(hazards.NUDGED_BIAS, hazards.NUDGED_LEGACY_BIAS),
         models.nudges_the_bias,

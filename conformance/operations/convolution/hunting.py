@@ -21,6 +21,7 @@ from conformance.operations.convolution.cases import (
 from conformance.operations.convolution.geometry import DIRECTIONS, FORWARD, Axis
 
 MOST_PRODUCTS = 2**32  # the slowest engines then take tens of milliseconds
+MOST_GROUPS = 128  # many engines launch several kernels for each
 MOST_TAPS = 2**26  # windows times taps times channels, which the reference copies
 _ODD_LAYOUTS = NOT_FOR_FILTERS + MISALIGNED
 
@@ -29,7 +30,9 @@ def random_case(operation: Operation, chance: random.Random, size: int) -> Case:
     """The directions get equal shares, since each has engines of its own."""
     direction = chance.choice(DIRECTIONS)
     dtype = chance.choice(NARROW * 6 + ("float64",) + ("int8",) * (direction == FORWARD))
-    groups = chance.choice((1, 1, 1, 1, log_uniform(chance, 8, 2), _channels(chance)))
+    groups = chance.choice(
+        (1, 1, 1, 1, 1, log_uniform(chance, 8, 2), _channels(chance, MOST_GROUPS))
+    )
     is_depthwise = groups > 8 and chance.random() < 0.7
     each, filters = (1, chance.choice((1, 1, 2))) if is_depthwise else _widths(chance, groups)
     count = chance.choice((1, 2, 2, 2, 2, 3))
@@ -100,7 +103,8 @@ def varied(chance: random.Random, case: Case, is_small: bool) -> Case:
         case = causes.channels_last(case)
     # Compiling takes a hundred times as long as all the rest.
     engine = None if chance.random() < 0.05 else PRECOMPILED
-    return case.but(engine=engine, knobs=2 if engine and chance.random() < 0.3 else 0)
+    draws = engine and is_small and case["groups"] <= 8 and chance.random() < 0.3  # some crawl
+    return case.but(engine=engine, knobs=2 if draws else 0)
 
 
 def simpler(case: Case) -> Iterator[Case]:

@@ -40,7 +40,7 @@ VARIED = [
     "1x64x6x21/filters=16/window=7x3/padding=18x3/dilation=3",
     "2x8x5x5/filters=8/window=3/padding=5",
     "1x16x4x6/filters=16/window=1/padding=3x40",
-    "1x8x3x3/filters=16/window=2/stride=7/padding=130",
+    "1x8x3x3/filters=16/window=2/stride=7/padding=132",
     "2x16x10x10/filters=16/window=3/stride=2/padding_after=1",
     "2x32x8x9/filters=32/window=4/padding=1/padding_after=2",
     "1x16x9x9/filters=8/window=3/padding=2x0/padding_after=0x2",

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from cudnn_ctypes._device import cuda
 from cudnn_ctypes._errors import StatusError, UnsupportedError
+from cudnn_ctypes._execution.tasks import LAUNCH_BOUND
 from cudnn_ctypes._graph.calls import GraphCall
 from cudnn_ctypes._graph.engines import Engine
 from cudnn_ctypes._legacy.calls import LegacyCall
@@ -37,7 +38,7 @@ def nth_graph_call(problem: Problem, tf32: bool, nth: int) -> GraphCall:
     if not engines:
         call.with_choice().build()  # it raises any reason of this machine's
     raise UnsupportedError(
-        "cuDNN has no precompiled engine for this convolution that repeats, keeps its precision "
+        "cuDNN has no engine for this convolution that repeats, keeps its precision "
         f"and needs at most {MOST_WORKSPACE >> 30} GiB of workspace"
     )
 
@@ -61,15 +62,21 @@ def _by_index(call: GraphCall) -> Iterator[Engine]:
     """Lazily, as the first that is offered mostly serves."""
     with cuda.outside_capture():
         engines = list(call.graph().by_index())
-    yield from engines
+    yield from (engine for engine in engines if not engine.is_compiled)
+
+
+def _is_worth_compiling(engine: Engine, problem: Problem) -> bool:
+    """Such depthwise engines are several times the fastest. Those on tensor cores have defects."""
+    is_large = max(problem.tensors[part].view.size for part in "xy") >= LAUNCH_BOUND
+    return is_large and "TENSOR_CORE" not in engine.numerical_notes
 
 
 def _is_fit(engine: Engine, problem: Problem, tf32: bool) -> bool:
     return (
-        not engine.is_compiled
+        (not engine.is_compiled or _is_worth_compiling(engine, problem))
         and not any(note.startswith(_UNWANTED_NOTES) for note in engine.numerical_notes)
         and keeps_precision(engine, problem.dtype, tf32)
-        and not hazards.avoids(problem, str(engine.number))
+        and not hazards.avoids(problem, str(engine.number), engine.numerical_notes)
     )
 
 
@@ -80,7 +87,7 @@ def safe_legacy_call(
 
     def call_with(name: str) -> LegacyCall:
         # An algorithm picks its own engine, and only some on the tensor cores are hazards.
-        is_safe = not hazards.avoids(problem, f"legacy_{name}")
+        is_safe = not hazards.avoids(problem, f"legacy_{name}", ["TENSOR_CORE"])
         return legacy_call(
             problem, name, is_safe and uses_tensor_cores(problem.dtype, tf32), handle
         )

@@ -1,6 +1,6 @@
 """Convolutions that an engine accepts and then gets wrong. docs/defects.md has the evidence."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from cudnn_ctypes._arguments import DType, Ints
@@ -27,11 +27,12 @@ class Sizes(NamedTuple):
 
 
 class Hazard(NamedTuple):
-    engines: Mapping[str, str]  # for each graph, their numbers and legacy algorithms
+    engines: Mapping[str, str]  # for each graph: numbers, legacy algorithms or notes
     applies: Callable[[Sizes], bool] = lambda sizes: True
 
-    def meets(self, sizes: Sizes, engine: str) -> bool:
-        return engine in self.engines.get(sizes.graph, "").split() and self.applies(sizes)
+    def meets(self, sizes: Sizes, engine: str, notes: Collection[str]) -> bool:
+        named = self.engines.get(sizes.graph, "").split()
+        return not {engine, *notes}.isdisjoint(named) and self.applies(sizes)
 
 
 def _pads_far(sizes: Sizes) -> bool:
@@ -46,15 +47,15 @@ def _is_lopsided(sizes: Sizes) -> bool:
     return mirrored.plane(sizes.x, sizes.w) != geometry.plane(sizes.x, sizes.w)
 
 
-def _has_ragged_groups(sizes: Sizes) -> bool:
-    """Whether narrow groups, which a kernel takes several at a time, leave its last tile short."""
-    (filters, width, *_), groups = sizes.w, sizes.geometry.groups
-    return groups > 1 and width <= 32 and filters == groups * width and filters % 64 != 0
+def _has_odd_groups_of_four(sizes: Sizes) -> bool:
+    """The tensor cores take such groups in pairs."""
+    (filters, channels, *_), groups = sizes.w, sizes.geometry.groups
+    return groups > 1 and groups % 2 == 1 and channels == filters // groups == 4
 
 
 FAR_PADDING = Hazard({"backward_data": "73 76 legacy_algo_1"}, _pads_far)
 LOPSIDED_PADDING = Hazard({"backward_data": "50", "backward_filter": "1 4 18 20"}, _is_lopsided)
-RAGGED_GROUPS = Hazard({"backward_filter": "23"}, _has_ragged_groups)
+ODD_GROUPS = Hazard({"backward_filter": "TENSOR_CORE"}, _has_odd_groups_of_four)
 HIDDEN_FFT = Hazard({"forward": "4", FUSED: "13", "backward_data": "5", "backward_filter": "4"})
 HIDDEN_WINOGRAD = Hazard({"backward_filter": "17"})
 NARROW_SUMS = Hazard(
@@ -67,11 +68,11 @@ NUDGED_LEGACY_BIAS = Hazard(
 # PyTorch bans this one, after reports of wrong results on other releases.
 _REPORTED = Hazard({"forward": "23", "backward_data": "23"}, lambda sizes: len(sizes.x) == 5)
 _ALL = (
-    *(FAR_PADDING, LOPSIDED_PADDING, RAGGED_GROUPS, _REPORTED),
+    *(FAR_PADDING, LOPSIDED_PADDING, ODD_GROUPS, _REPORTED),
     *(HIDDEN_FFT, HIDDEN_WINOGRAD, NARROW_SUMS, NUDGED_BIAS, NUDGED_LEGACY_BIAS),
 )
 
 
-def avoids(problem: Problem, engine: str) -> bool:
+def avoids(problem: Problem, engine: str, notes: Collection[str]) -> bool:
     sizes = Sizes.of(problem)
-    return any(hazard.meets(sizes, engine) for hazard in _ALL)
+    return any(hazard.meets(sizes, engine, notes) for hazard in _ALL)

@@ -49,7 +49,7 @@ def test_other_spellings_give_the_canonical_id(text, canonical):
     [
         ("", "OPERATION/MODE"),
         (TANH, "OPERATION/MODE"),
-        ("convolution/tanh/forward/float32/4", "not one of activation"),
+        ("dropout/tanh/forward/float32/4", "not one of activation"),
         ("activation/max/forward/float32/4", "not one of sigmoid"),
         ("activation/tanh/sideways/float32/4", "not one of forward"),
         ("activation/tanh/forward/float8/4", "not one of float16"),

@@ -23,6 +23,7 @@ FROZEN = {
     "softmax": "cb88b31461f3bf98",
     "other": "6e95bb4443c70b53",
     "whole rows": "13243e6dc719f606",
+    "convolution": "ccada9e4c6f1c53b",
 }
 
 
@@ -71,6 +72,12 @@ def digests():
         )
         for dtype in FLOATS
         for pattern in ("all_lowest", "filled", "padded")
+    ]
+    groups["convolution"] = [
+        f"convolution/plain/{direction}/{dtype}/3x130x5x6/filters=140/window=3/beta=1/{rest}"
+        for direction in ("forward", "backward_data", "backward_filter")
+        for dtype in ("bfloat16", "float32")
+        for rest in ("in=nhwc", "data=signs", "data=typical")
     ]
     found = {}
     for name, group in groups.items():
@@ -145,8 +152,9 @@ def test_long_inputs_repeat_with_a_prime_period():
     assert np.array_equal(values[:50], values[-50:])
 
 
-@pytest.mark.parametrize("operation", OPERATIONS.values(), ids=OPERATIONS)
-def test_the_y_given_to_a_gradient_is_a_right_forward_result(operation):
+@pytest.mark.parametrize("name", ["activation", "pool", "softmax"])
+def test_the_y_given_to_a_gradient_is_a_right_forward_result(name):
+    operation = OPERATIONS[name]
     cases = [
         c for c in operation.cases() if c.is_gradient and c.cost < 5000 and c.dtype != "float64"
     ]

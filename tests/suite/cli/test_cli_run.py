@@ -38,8 +38,8 @@ def test_a_broken_library_fails_and_its_repeat_command_does_too(tmp_path):
 
 
 def test_a_glob_that_matches_nothing_spoils_the_whole_selection(tmp_path):
-    out = cli(tmp_path, 3, "run", "--target", "numpy", "example/*", "convolution/*")
-    assert out == "NOTHING TESTED: no case matches 'convolution/*'.\n"
+    out = cli(tmp_path, 3, "run", "--target", "numpy", "example/*", "dropout/*")
+    assert out == "NOTHING TESTED: no case matches 'dropout/*'.\n"
 
 
 def test_a_run_of_only_unsupported_cases_tests_nothing(tmp_path):

@@ -42,7 +42,7 @@ def refusal(tmp_path, monkeypatch, capsys):
         ("sweep --dtype float64", "float16, bfloat16, float32"),
         ("sweep cosine", "not 'cosine'"),
         ("sweep tanh --coef 2", "tanh takes 0 values"),
-        ("hunt convolution", "not 'convolution'"),
+        ("hunt dropout", "not 'dropout'"),
     ],
 )
 def test_the_cause_is_named(refusal, line, cause):

@@ -39,7 +39,7 @@ class Spoiled(Target):
 
 @each(ENTRIES)
 def test_recorded_outputs_get_their_recorded_verdict(entry):
-    result = catalog.run(entry["id"], recording.Replay(entry))
+    result = recording.judged(entry, recording.Replay(entry))
     assert (result.status, list(result.defects)) == (entry["status"], entry["defects"])
 
 
@@ -51,7 +51,7 @@ def test_the_recording_has_passes_and_each_defect_that_fits():
 
 @each([entry for entry in KNOWN if ids.parse(entry["id"]).cost < 2**20])
 def test_a_defect_is_known_only_on_cudnn(entry):
-    assert catalog.run(entry["id"], recording.Replay(entry, "my_module")).status == "fail"
+    assert recording.judged(entry, recording.Replay(entry, "my_module")).status == "fail"
 
 
 @each(MODELLED)
@@ -62,16 +62,17 @@ def test_one_more_wrong_value_is_a_failure(entry):
             out[np.unravel_index(np.argmin(np.nan_to_num(abs(out), nan=np.inf)), out.shape)] = 777
 
     target = Spoiled(entry["target"], spoil, recording.Replay(entry))
-    assert catalog.run(entry["id"], target).status == "fail"
+    assert recording.judged(entry, target).status == "fail"
 
 
 @pytest.mark.parametrize("spoil", [lambda arena: None, lambda arena: arena.arrays["out"].fill(77)])
 @pytest.mark.parametrize(
     "name",
-    ["pool-unwritten", "softmax-mixed-layouts", "softmax-5d-unwritten", "softmax-batch-stride"],
+    ["pool-unwritten", *(defect.name for defect in DEFECTS.values() if defect.control)],
 )
 def test_a_kernel_that_does_nothing_right_hides_behind_no_defect(name, spoil):
-    assert catalog.run(DEFECTS[name].case, Spoiled("cudnn", spoil)).status == "fail"
+    entry = {"id": DEFECTS[name].case, "notes": ["RUNTIME_COMPILATION", "TENSOR_CORE"]}
+    assert recording.judged(entry, Spoiled("cudnn", spoil)).status == "fail"
 
 
 def test_a_crash_is_known_only_with_its_signal_on_its_shape():

@@ -1,9 +1,12 @@
 """The references against PyTorch on the CPU, in float64, on the default run's own cases."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from conformance.operations import OPERATIONS
+from conformance.operations.convolution import geometry
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
@@ -72,6 +75,34 @@ def test_the_reference_agrees_with_pytorch(function, mode, backward, cases):
             for box in case.operation.boxes(case):
                 value[box] = case.operation.estimate(case, inputs, box).value
         np.testing.assert_allclose(value, expected.detach(), 1e-11, 1e-13, err_msg=case.id)
+
+
+def convolution(case, x, w, bias=None):
+    stride, before, after, dilation, groups = geometry.settings(case)
+    padded = F.pad(x, [end for pair in zip(before[::-1], after[::-1], strict=True) for end in pair])
+    y = getattr(F, f"conv{x.ndim - 2}d")(padded, w, bias, stride, 0, dilation, groups)
+    return F.relu(y) if case["activation"] else y
+
+
+@pytest.mark.parametrize("direction", geometry.DIRECTIONS)
+def test_the_convolution_reference_agrees_with_pytorch(direction):
+    operation, parts = OPERATIONS["convolution"], geometry.PARTS[direction]
+    cases = [c for c in operation.cases() if c.direction == direction and c.cost < 2**18]
+    problems = {(c.shape, c["filters"], geometry.settings(c), c["bias"]): c for c in cases}
+    assert len(problems) > 80
+    for case in (replace(c, dtype="float32").but(data="typical") for c in problems.values()):
+        inputs, written = operation.inputs(case), parts["out"]
+        given = {parts.get(name, name): torch.tensor(a).double() for name, a in inputs.items()}
+        if case.is_gradient:
+            given[written] = torch.zeros(case.tensors["out"].shape).double().requires_grad_()
+            dy = given.pop("y")
+            (expected,) = torch.autograd.grad(convolution(case, **given), given[written], dy)
+        else:
+            expected = convolution(case, **given)
+        value = np.full(expected.shape, np.inf)
+        for box in operation.boxes(case):
+            value[box] = operation.estimate(case, inputs, box).value
+        np.testing.assert_allclose(value, expected, 1e-11, 1e-9, err_msg=case.id)
 
 
 @pytest.fixture(scope="module")

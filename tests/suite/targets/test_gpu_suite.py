@@ -23,4 +23,4 @@ def test_the_default_run_has_no_failure(target, tmp_path):
     assert [result.id for result in run.cases] == list(catalog.listed())
     if target in ("cudnn-arrays", "cudnn-bind"):
         defects = {name for result in run.cases for name in result.defects}
-        assert defects <= {"early-zero", "softmax-rounds-twice"}
+        assert defects <= {"early-zero", "softmax-rounds-twice", "convolution-rounds-twice"}

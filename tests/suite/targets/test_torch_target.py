@@ -41,6 +41,16 @@ CONFORMING = [
     "pool/average_exclude_padding/backward/float64/1x2x5x6x7/window=3/padding=1/in=nhwc",
     "softmax/accurate/backward/float32/2x3x5/axis=instance",
     "softmax/log/forward/float64/2x3x5/axis=2/in=sliced",
+    *(
+        f"convolution/plain/{direction}/{problem}"
+        for direction in ("forward", "backward_data", "backward_filter")
+        for problem in (
+            "float32/2x4x9/filters=6/window=2/stride=2/padding=3/padding_after=1/groups=2/beta=1",
+            "float16/2x8x6x7/filters=8/window=2/padding=0x2/dilation=2x1/in=nhwc/out=nhwc",
+            "float64/1x2x4x5x6/filters=3/window=2x1x3/data=typical",
+        )
+    ),
+    "convolution/plain/forward/float32/2x4x6x7/filters=8/window=2/bias/activation=relu",
 ]
 
 

@@ -83,7 +83,7 @@ def test_check_skips_a_missing_function_but_not_a_module_that_has_none():
 def test_a_selection_never_shrinks_silently():
     assert "example/sigmoid" in testing.cases("example/*")
     with pytest.raises(NoMatchError):
-        testing.cases("example/*", "convolution/*")
+        testing.cases("example/*", "dropout/*")
     with pytest.raises(ValueError, match="pass each of"):
         testing.check("example/*", "numpy")
 

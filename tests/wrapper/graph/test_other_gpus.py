@@ -84,10 +84,17 @@ def test_a_missing_engine_with_no_such_reason_is_a_failure(stand_in, monkeypatch
 
 
 @pytest.mark.parametrize("capability", [(7, 0), (7, 5), (8, 6), (12, 0)])
-def test_a_repair_compiles(capability):
+@pytest.mark.parametrize(
+    "source",
+    [
+        repairs.source("cudnn_ctypes._operations.softmax", "log_rows", FLOAT16),
+        compiler.Source((("cudnn_ctypes._operations.convolution", "trial.cu"),), "verify", FLOAT16),
+        compiler.Source((("conformance.targets", "screen.cu"),), "screen", FLOAT16),
+    ],
+)
+def test_our_own_kernels_compile(source, capability):
     if 10 * capability[0] + capability[1] not in loader.nvrtc_architectures():
         pytest.skip("this NVRTC does not know that GPU")
-    source = repairs.source("cudnn_ctypes._operations.softmax", "log_rows", FLOAT16)
     assert compiler.compiled(source, capability).startswith(b"\x7fELF")
 
 

@@ -1,5 +1,6 @@
 """Convolution's array functions and handle methods, on the stand-in and on a GPU."""
 
+import ctypes
 import runpy
 from pathlib import Path
 
@@ -37,9 +38,18 @@ def launched(stand_in):
     return names
 
 
+def output_of(ports):
+    return next(ports[name] for name in ("y", "dx", "dw") if name in ports)
+
+
 def off_by_one(sound, ports, workspace):
     sound()
-    (ports["y"] if "y" in ports else ports.get("dx", ports.get("dw")))[-1, -1, -1, -1] += 1
+    output_of(ports)[-1, -1, -1, -1] += 1
+
+
+def overruns(sound, ports, workspace):
+    sound()
+    ctypes.memset(output_of(ports).ctypes.data + output_of(ports).nbytes, 0, 4)
 
 
 @pytest.mark.parametrize("engine", [None, "graph", "legacy", 0, "0", "0,default"])
@@ -173,7 +183,7 @@ def test_bind_takes_the_fastest_engine_that_is_right(
     idle = PretendEngine(Engine(13), act=lambda *_: None)
     engines = [PretendEngine(Engine(10)), PretendEngine(Engine(11), act=off_by_one), idle]
     monkeypatch.setattr(stand_in_graph, "convolution_engines", engines)
-    engines.append(PretendEngine(Engine(12), lists=()))
+    engines += [PretendEngine(Engine(12), lists=()), PretendEngine(Engine(14), act=overruns)]
     stand_in.driver.prices = {"engine 10": 9, "engine 11": 2, "engine 12": 3, "engine 13": 1}
     step = cudnn.bind(*arguments)
     assert_array_equal(x.numpy(), X)
