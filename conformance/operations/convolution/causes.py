@@ -9,11 +9,13 @@ from conformance.cases.case import Case
 from conformance.cases.engines import engine_of, knobs_of, pinned
 from conformance.cases.layouts import LAYOUTS
 from conformance.operations.convolution import geometry
-from conformance.operations.convolution.geometry import BACKWARD_FILTER
+from conformance.operations.convolution.geometry import BACKWARD_DATA, BACKWARD_FILTER
 from cudnn_ctypes._internal.calls import View
 from cudnn_ctypes._internal.calls import convolution_hazards as hazards
 
 _COPY_ALIGNMENT = 128  # bytes
+_LONGEST_STRIDE = 8
+_COPYING_ENGINES = {"forward": "72", "fused": "53", "backward_data": "78", "backward_filter": "70"}
 
 
 def _graph(case: Case) -> str:
@@ -23,7 +25,9 @@ def _graph(case: Case) -> str:
 def meets(*known: hazards.Hazard) -> Callable[[Case], bool]:
     def applies(case: Case) -> bool:
         x, w, _ = geometry.shapes(case).values()
-        sizes = hazards.Sizes(_graph(case), geometry.settings(case), x, w, case.format.dtype)
+        is_usual = case["out" if case.direction == BACKWARD_DATA else "in"] != "transposed"
+        settings, dtype = geometry.settings(case), case.format.dtype
+        sizes = hazards.Sizes(_graph(case), settings, x, w, dtype, is_usual)
         return any(hazard.meets(sizes, engine_of(case), case.notes) for hazard in known)
 
     return applies
@@ -69,13 +73,31 @@ def has_short_copy(case: Case) -> bool:
     """Whether an engine that copies its first input to NHWC gets a copy of an odd size."""
     first = next(iter(case.tensors.values()))
     size = math.prod(first.shape) * case.format.dtype.itemsize
-    on = _runs_on(case, forward="72", fused="53", backward_data="78", backward_filter="70")
-    return on and first.layout != "nhwc" and size % _COPY_ALIGNMENT != 0
+    is_copied = _runs_on(case, **_COPYING_ENGINES) and first.layout != "nhwc"
+    return is_copied and size % _COPY_ALIGNMENT != 0
+
+
+def has_long_stride(case: Case) -> bool:
+    stride = max(geometry.settings(case).stride)
+    return _runs_on(case, **_COPYING_ENGINES) and stride > _LONGEST_STRIDE
+
+
+def has_gapped_rows(case: Case) -> bool:
+    is_flat = len(case.shape) == 4 and case["window"][0] == 1 < case.shape[2]
+    return _runs_on(case, backward_filter="4") and is_flat and case["in"] == "sliced"
+
+
+def _is_compiled_for_tensor_cores(case: Case) -> bool:
+    return case.notes >= {"RUNTIME_COMPILATION", "TENSOR_CORE"}
+
+
+def has_blend_for_compiled(case: Case) -> bool:
+    return _is_compiled_for_tensor_cores(case) and (case["alpha"], case["beta"]) != (1, 0)
 
 
 def has_strides_for_compiled(case: Case) -> bool:
-    is_meant = case.notes >= {"RUNTIME_COMPILATION", "TENSOR_CORE"}
-    return is_meant and not {case["in"], case["out"]} <= {"nchw", "nhwc", "offset", "offset_nhwc"}
+    is_usual = {case["in"], case["out"]} <= {"nchw", "nhwc", "offset", "offset_nhwc"}
+    return _is_compiled_for_tensor_cores(case) and not is_usual
 
 
 def has_unit_plane(case: Case) -> bool:
@@ -99,6 +121,10 @@ def packed(case: Case) -> Case:
 
 def channels_last(case: Case) -> Case:
     return case.but(in_="nhwc", out="nhwc", w=None)
+
+
+def with_short_strides(case: Case) -> Case:
+    return case.but(stride=tuple(min(step, _LONGEST_STRIDE) for step in case["stride"]))
 
 
 def padded_nearer(case: Case) -> Case:

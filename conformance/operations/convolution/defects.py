@@ -76,6 +76,27 @@ DEFECTS = [
         control=causes.channels_last,
     ),
     Defect(
+        "convolution-compiled-blend",
+        Severity.WRONG_VALUE,
+        "Where a convolution is one matrix product, compiled engines get alpha and beta wrong.",
+        f"{_DATA}/float32/1x33x3x3/filters=3/window=1/in=nhwc/out=nhwc/beta=1/engine=77,default",
+        RAW,
+        causes.has_blend_for_compiled,
+        symptoms=_WRONG_ONLY,
+        control=lambda case: case.but(alpha=1.0, beta=0.0),
+    ),
+    Defect(
+        "convolution-long-stride",
+        Severity.WRONG_VALUE,
+        "Compiled engines accept a stride of over 8, and are wrong with it.",
+        f"{_FILTER}/float16/3x32x6x3/filters=8/window=1x2/stride=10x1/in=nhwc/out=nhwc"
+        "/engine=70,default",
+        RAW,
+        causes.has_long_stride,
+        symptoms=_WRONG_ONLY,
+        control=causes.with_short_strides,
+    ),
+    Defect(
         "convolution-unit-plane",
         Severity.WRONG_VALUE,
         "With a bias, compiled engines leave most of an NCHW output of 1x1 images unwritten.",
@@ -84,6 +105,28 @@ DEFECTS = [
         causes.has_unit_plane,
         symptoms=GARBLED,
         control=lambda case: case.but((1, *case.shape[1:])),
+    ),
+    Defect(
+        "convolution-transposed-gradient",
+        Severity.WRONG_VALUE,
+        "With a stride, the input gradient is wrong in a tensor whose axes lie in reverse order.",
+        f"{_DATA}/float16/1x8x5x3/filters=3/window=3/stride=2/padding=1/out=transposed/w=nchw"
+        "/alpha=2/engine=58,default",
+        RAW,
+        meets(hazards.TRANSPOSED_GRADIENT),
+        symptoms=_WRONG_ONLY,
+        control=causes.packed,
+    ),
+    Defect(
+        "convolution-row-gaps",
+        Severity.WRONG_VALUE,
+        "With a window of one row, an FFT engine's filter gradient reads the gaps between rows.",
+        f"{_FILTER}/float32/1x1x4x2/filters=1/window=1x2/in=sliced/out=stepped/w=nhwc/alpha=0"
+        "/beta=-1/engine=4,default",
+        RAW,
+        causes.has_gapped_rows,
+        symptoms=_WRONG_ONLY,
+        control=causes.packed,
     ),
     Defect(
         "convolution-filter-layout",

@@ -22,6 +22,7 @@ from conformance.operations.convolution.geometry import DIRECTIONS, FORWARD, Axi
 
 MOST_PRODUCTS = 2**32  # the slowest engines then take tens of milliseconds
 MOST_GROUPS = 128  # many engines launch several kernels for each
+MOST_SERIAL = 2**19  # terms times groups, which a plain engine adds one after another
 MOST_TAPS = 2**26  # windows times taps times channels, which the reference copies
 _ODD_LAYOUTS = NOT_FOR_FILTERS + MISALIGNED
 
@@ -49,6 +50,7 @@ def random_case(operation: Operation, chance: random.Random, size: int) -> Case:
     settings |= {"padding": before, "padding_after": after, "dilation": dilation}
     case = Case(operation, "plain", direction, dtype, (images, each * groups, *sizes), settings)
     is_affordable = geometry.products(case) <= 2 * min(MOST_PRODUCTS, MOST_TAPS * filters)
+    is_affordable &= geometry.terms(case) * groups <= MOST_SERIAL
     return case if is_affordable else random_case(operation, chance, size)
 
 
@@ -69,7 +71,8 @@ def _random_axis(chance: random.Random, count: int) -> Axis:
     longest = {1: 200, 2: 16, 3: 5}[count]
     window = chance.choice((1, 2, 3, 3, 3, 5, log_uniform(chance, longest)))
     stride = chance.choice((1, 1, 1, 1, 2, 2, log_uniform(chance, 10)))
-    wide = log_uniform(chance, 2 * longest), chance.randint(2, 2 * longest)
+    span = chance.randint(window, window + 40)  # hardware keeps it in a field of a few bits
+    wide = log_uniform(chance, 2 * longest), max(1, span // max(1, window - 1))
     dilation = chance.choice((1, 1, 1, 1, log_uniform(chance, 4), *wide))
     full = (window - 1) * dilation
     before = chance.choice((0, full // 2, full // 2, full, full, chance.randint(0, full + 4)))

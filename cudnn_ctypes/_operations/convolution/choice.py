@@ -68,7 +68,8 @@ def _by_index(call: GraphCall) -> Iterator[Engine]:
 def _is_worth_compiling(engine: Engine, problem: Problem) -> bool:
     """Such depthwise engines are several times the fastest. Those on tensor cores have defects."""
     is_large = max(problem.tensors[part].view.size for part in "xy") >= LAUNCH_BOUND
-    return is_large and "TENSOR_CORE" not in engine.numerical_notes
+    is_ordinary = problem.geometry.before == problem.geometry.after
+    return is_large and is_ordinary and "TENSOR_CORE" not in engine.numerical_notes
 
 
 def _is_fit(engine: Engine, problem: Problem, tf32: bool) -> bool:

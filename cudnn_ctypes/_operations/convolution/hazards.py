@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from cudnn_ctypes._arguments import DType, Ints
+from cudnn_ctypes._device.views import axis_order
 from cudnn_ctypes._operations.convolution.calls import Problem
 from cudnn_ctypes._operations.convolution.geometry import Geometry
 
@@ -19,11 +20,14 @@ class Sizes(NamedTuple):
     x: Ints
     w: Ints
     dtype: DType
+    is_x_usual: bool  # NCHW or NHWC
 
     @staticmethod
     def of(problem: Problem) -> "Sizes":
         graph = FUSED if "bias" in problem.tensors else problem.direction
-        return Sizes(graph, problem.geometry, problem.shape("x"), problem.shape("w"), problem.dtype)
+        x = problem.tensors["x"].view
+        is_usual = any(x.is_packed(axis_order(len(x.shape), last)) for last in (False, True))
+        return Sizes(graph, problem.geometry, x.shape, problem.shape("w"), problem.dtype, is_usual)
 
 
 class Hazard(NamedTuple):
@@ -54,8 +58,12 @@ def _has_odd_groups_of_four(sizes: Sizes) -> bool:
 
 
 FAR_PADDING = Hazard({"backward_data": "73 76 legacy_algo_1"}, _pads_far)
-LOPSIDED_PADDING = Hazard({"backward_data": "50", "backward_filter": "1 4 18 20"}, _is_lopsided)
+LOPSIDED_PADDING = Hazard({"backward_data": "50 61", "backward_filter": "1 4 18 20"}, _is_lopsided)
 ODD_GROUPS = Hazard({"backward_filter": "TENSOR_CORE"}, _has_odd_groups_of_four)
+TRANSPOSED_GRADIENT = Hazard(
+    {"backward_data": "TENSOR_CORE FFT"},
+    lambda sizes: not sizes.is_x_usual and max(sizes.geometry.stride) > 1,
+)
 HIDDEN_FFT = Hazard({"forward": "4", FUSED: "13", "backward_data": "5", "backward_filter": "4"})
 HIDDEN_WINOGRAD = Hazard({"backward_filter": "17"})
 NARROW_SUMS = Hazard(
@@ -68,7 +76,7 @@ NUDGED_LEGACY_BIAS = Hazard(
 # PyTorch bans this one, after reports of wrong results on other releases.
 _REPORTED = Hazard({"forward": "23", "backward_data": "23"}, lambda sizes: len(sizes.x) == 5)
 _ALL = (
-    *(FAR_PADDING, LOPSIDED_PADDING, ODD_GROUPS, _REPORTED),
+    *(FAR_PADDING, LOPSIDED_PADDING, ODD_GROUPS, TRANSPOSED_GRADIENT, _REPORTED),
     *(HIDDEN_FFT, HIDDEN_WINOGRAD, NARROW_SUMS, NUDGED_BIAS, NUDGED_LEGACY_BIAS),
 )
 
