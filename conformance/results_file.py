@@ -89,6 +89,7 @@ def _write_result(result: Result) -> dict[str, Any]:
         "message": result.message or None,
         "not_run": result.not_run or None,
         "engine_runs": result.engine_runs or None,
+        "engines_left": result.engines_left or None,
     }
     return {key: value for key, value in entry.items() if value is not None}
 
@@ -179,8 +180,9 @@ def _read_result(entry: Any) -> Result:
             result.kinds = tuple(dict.fromkeys(_KIND_IN_MESSAGE.findall(result.message)))
         if (not_run := entry.get("not_run")) is not None:
             result.not_run = _typed(not_run, bool, "not_run")
-        if (runs := entry.get("engine_runs")) is not None:
-            result.engine_runs = _typed(runs, int, "engine_runs")
+        for key in "engine_runs", "engines_left":
+            if (count := entry.get(key)) is not None:
+                setattr(result, key, _typed(count, int, key))
     except ValueError as problem:
         raise ValueError(f"{id_}: {problem}") from None
     return result

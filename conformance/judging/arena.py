@@ -94,7 +94,7 @@ def side_effects(before: Arena, after: Arena, regions: Iterable[str]) -> list[Fi
         main = after.arrays[after.case.outputs[0]]
         places = np.concatenate(strays) // main.itemsize - after.offset(main)
         where = f"from {places.min():+,} to {places.max():+,} elements of the output's start"
-        findings.append(Finding("stray-write", f"{total:,} guard elements, {where}"))
+        findings.append(Finding("stray-write", f"{total:,} guard elements, {where}", total))
     return findings
 
 

@@ -37,7 +37,7 @@ def run_case(
     except NotImplementedError as reason:
         return Result(case.id, "unsupported", message=str(reason))
     if findings:
-        return result_of(case, target.name, findings)
+        return _controlled(result_of(case, target.name, findings), case, target)
     outputs = {name: after.arrays[name] for name in case.outputs}
     read = {name: a for name, a in before.arrays.items() if Role.IN in case.tensors[name].role}
     tallies = [Tally(case, target.name, name) for name in outputs]

@@ -5,22 +5,24 @@ within a known defect's bound. Any other runs again alone, and is judged like an
 """
 
 import dataclasses
+import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from conformance.cases.case import Case, Role
-from conformance.cases.engines import Configuration, engine_of, pinned
+from conformance.cases.case import Arrays, Case, Role
+from conformance.cases.engines import Configuration, Reach, engine_of, pinned
 from conformance.judging.arena import Arena
 from conformance.judging.checks import finding_of, prepared, result_of, run_case
-from conformance.judging.defect import suspects
+from conformance.judging.defect import Severity, suspects
 from conformance.judging.finding import Finding
 from conformance.results import Result
 from conformance.targets.base import EngineTarget, Sighting
 
 MOST_WORKSPACE = 2**32  # bytes
 _TELLING_ERROR = 0.25  # where each term is 1 or -1
+_SCATTER = 8  # of the worst error, from run to run, where sums come in any order
 _DETAILED = 4  # engines in a message
 _GRAVEST_FIRST = ("crash", "fail", "known", "pass", "unsupported")
 
@@ -37,17 +39,29 @@ def run_engines(case: Case, target: EngineTarget) -> Result:
         return Result(case.id, "unsupported", message=str(reason))
     except Exception as error:
         return result_of(case, target.name, [finding_of(error, target)])
+    expected = {name: arena.arrays[name].copy("K") for name in case.outputs if _differs(seen)}
     arena = Arena(case, fill=False)  # to free the memory
-    judged: dict[object, Result] = {}
+    judge = _Judge(target, expected)
     outcomes = [
-        (configuration, _judged(pinned(case, configuration), target, sightings, judged))
+        (configuration, judge.result(pinned(case, configuration), sightings))
         for (configuration, _), sightings in zip(fitting, seen, strict=True)
         if sightings is not None
     ]
+    if _reaches(outcomes) == {Reach.LEGACY} != _reaches(fitting):
+        finding = Finding("refused", "each engine of the graph API declined at its launch")
+        return result_of(case, target.name, [finding])
     reason_left = f"it needs a workspace of over {MOST_WORKSPACE >> 30} GiB"
     left_out = Result(case.id, "unsupported", message=reason_left)
     outcomes += [(c.configuration, left_out) for c in candidates if c not in fitting]
     return merged(case.id, outcomes)
+
+
+def _differs(seen: Sequence[list[Sighting] | None]) -> bool:
+    return any(run.error or run.strays for sightings in seen for run in sightings or ())
+
+
+def _reaches(pairs: Sequence[tuple[Configuration, object]]) -> set[Reach]:
+    return {configuration.reach for configuration, _ in pairs}
 
 
 def _expect(arena: Arena) -> None:
@@ -62,34 +76,72 @@ def _expect(arena: Arena) -> None:
                 output[box] = format.rounded(operation.stored(case, estimate, output[box]).value)
 
 
-def _judged(
-    case: Case, target: EngineTarget, sightings: list[Sighting], judged: dict[object, Result]
-) -> Result:
-    """`judged` holds the CPU's verdicts so far. Equal bits from one engine need only one."""
-    if not sightings:
-        return run_case(case, target)
-    tolerance = case.operation.tolerance(case)
-    error, strays = max(run.error for run in sightings), sum(run.strays for run in sightings)
-    varies = len(set(sightings)) > 1 and case.operation.is_repeatable(case)
-    if not strays and not varies and error <= (tolerance or 0):
-        if error > _TELLING_ERROR:
-            reason = f"its bound of {tolerance:.2g} and error of {error:.2g} would hide a lost term"
-            return Result(case.id, "unsupported", message=reason)
-        return Result(case.id, "pass", error=None if error else 0.0)
-    for defect in [] if strays or varies else suspects(case, target.name):
-        if defect.tolerance and error <= (defect.tolerance(case) or 0):
-            message = f"off by up to {error:.2g}, where its notes allow {tolerance:.2g}"
-            return Result(case.id, "known", defects=(defect.name,), message=message)
-    if (key := (engine_of(case), case.notes, *sightings)) not in judged:
-        judged[key] = run_case(case, target)
-    result = dataclasses.replace(judged[key], id=case.id)
-    # Rounding to the nearest value at most doubles the distance from a representable one.
-    is_surely_wrong = strays or varies or (tolerance is not None and error > 2 * tolerance)
-    if result.status == "pass" and is_surely_wrong:
-        how = "wrote out of bounds" if strays else "varied" if varies else f"was off by {error:g}"
-        finding = Finding("unrepeatable", f"it {how} among the other engines, and not alone")
-        return result_of(case, target.name, [finding])
-    return result
+class _Judge:
+    """The verdicts on one case's configurations."""
+
+    def __init__(self, target: EngineTarget, expected: Arrays) -> None:
+        self._target, self._expected = target, expected
+        self._verdicts: dict[object, Result] = {}  # equal bits from one engine need only one
+
+    def result(self, case: Case, sightings: list[Sighting]) -> Result:
+        if not sightings:
+            return run_case(case, self._target)
+        error, misdeed = max(run.error for run in sightings), ""
+        if any(run.strays for run in sightings):
+            misdeed = "wrote out of bounds"
+        elif len(set(sightings)) > 1 and case.operation.is_repeatable(case):
+            misdeed = "varied"
+        elif cleared := self._cleared(case, error):
+            return cleared
+        causes = [defect.name for defect in suspects(case, self._target.name)]
+        if (key := (engine_of(case), case.notes, *causes, *sightings)) not in self._verdicts:
+            self._verdicts[key] = self._alone(case, error, misdeed)
+        return dataclasses.replace(self._verdicts[key], id=case.id)
+
+    def _cleared(self, case: Case, error: float) -> Result | None:
+        """The verdict that the GPU's worst error is enough for."""
+        if not error:
+            return Result(case.id, "pass", error=0.0)
+        if (own := case.operation.tolerance(case)) is None:
+            return None
+        known = [(d.name, d.tolerance) for d in suspects(case, self._target.name) if d.tolerance]
+        for name, bound in [("", own), *((name, of(case) or 0) for name, of in known)]:
+            if _TELLING_ERROR < error <= bound:
+                reason = f"its bound of {bound:.2g} and error of {error:.2g} would hide a lost term"
+                return Result(case.id, "unsupported", message=reason)
+            if error <= bound and name:
+                message = f"off by up to {error:.2g}, where its notes allow {own:.2g}"
+                return Result(case.id, "known", defects=(name,), message=message)
+            if error <= bound:
+                return Result(case.id, "pass")
+        return None
+
+    def _alone(self, case: Case, error: float, misdeed: str) -> Result:
+        """The CPU's verdict on another run. It cannot undo what the GPU has seen."""
+        explained = [0.0]
+
+        def measure(outputs: Arrays) -> list[Finding]:
+            with np.errstate(all="ignore"):
+                explained.extend(_like_errors(case, outputs, self._expected))
+            return []
+
+        result = run_case(case, self._target, also=measure)
+        severities = {d.severity for d in case.operation.defects if d.name in result.defects}
+        if result.status == "fail" or severities - {Severity.ACCURACY}:
+            return result
+        if not misdeed and error > max(explained):
+            misdeed = f"was off by {error:g}" if math.isfinite(error) else "failed or gave NaN"
+        finding = Finding("unrepeatable", f"it {misdeed} among the other engines, and not alone")
+        return result_of(case, self._target.name, [finding]) if misdeed else result
+
+
+def _like_errors(case: Case, outputs: Arrays, expected: Arrays) -> Iterator[float]:
+    """For each box, the most by which another run could differ and still be like this one."""
+    for name, wanted in expected.items():
+        for box in case.operation.boxes(case, name):
+            actual, exact = outputs[name][box].astype(float), wanted[box].astype(float)
+            last_bits = case.tensors[name].format.unit * abs(exact).max()
+            yield np.nan_to_num(_SCATTER * (abs(actual - exact).max() + last_bits), nan=np.inf)
 
 
 def merged(case_id: str, outcomes: Outcomes) -> Result:
@@ -111,6 +163,7 @@ def merged(case_id: str, outcomes: Outcomes) -> Result:
         kinds=tuple(dict.fromkeys(kind for result in tested for kind in result.kinds)),
         message=_described(ordered) if tested else results[0].message,
         engine_runs=len(tested),
+        engines_left=len(results) - len(tested),
         at_fault=tuple(result for result in tested if result.status != "pass"),
     )
 

@@ -8,7 +8,7 @@ class Finding(NamedTuple):
 
     kind: str  # one of `results.KINDS`
     text: str
-    outputs: int = 0  # how many are wrong or unwritten
+    outputs: int = 0  # how many are wrong, unwritten or out of bounds
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.text}"

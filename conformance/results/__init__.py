@@ -54,6 +54,7 @@ class Result:
     message: str = ""  # what went wrong, or why the target declined; may have several lines
     not_run: bool = False  # `unsupported` for want of memory or by the suite's fault, so exit 3
     engine_runs: int = 0  # the configurations that were judged, where a case has several
+    engines_left: int = 0  # those that could not be
     # The results of those that did not pass, under ids that pin them. Files have only the message.
     at_fault: tuple["Result", ...] = field(default=(), compare=False)
 

@@ -125,6 +125,8 @@ def _count_engines(results: list[Result]) -> list[str]:
         return []
     runs = counted(sum(result.engine_runs for result in cases), "engine run")
     remark = f"{counted(len(cases), 'case')} had {runs}"
+    if left := sum(result.engines_left for result in cases):
+        remark += f", and {left:,} that could not be judged"
     if sampled := sum(ids.engine(result.id) == PRECOMPILED for result in cases):
         remark += f"; {sampled:,} left out the engines that compile at run time (--all-engines)"
     return [f"{remark}."]

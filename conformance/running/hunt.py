@@ -69,6 +69,7 @@ def _weight(case: Case) -> tuple[float, ...]:
     known = case.operation.options
     chosen = [case[name] for name in known if case[name] != known[name].default]
     extents = sum(sum(value) for value in chosen if isinstance(value, tuple))
+    extents += sum(value for value in chosen if type(value) is int)
     return math.prod(case.shape), len(chosen), case.dtype != "float32", extents
 
 

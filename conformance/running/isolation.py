@@ -5,6 +5,7 @@ A worker runs all of a case's engines at once. If it dies, each one becomes an i
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from conformance.cases import catalog, ids
@@ -93,16 +94,24 @@ def run_batches(
         if len(done) == len(results):
             crash, whole = crashes.pop(part.case_id), merged(part.case_id, done)
             del parts[part.case_id]
-            is_located = any(found.message.startswith("crash") for found in whole.at_fault)
-            alone = Crash(f"{crash.reason}\nNo engine does that alone.\n{whole.message}".rstrip())
-            is_only_slow = crash.reason.startswith(TIMED_OUT)  # the limit holds for each engine
-            report(part.case_id, whole if is_located or is_only_slow else alone)
+            report(part.case_id, _verdict(crash, whole))
 
     try:
         workers.run(functools.partial(_work, target), batches, on_outcome, seconds, at_once)
     finally:
         for case_id, crash in crashes.items():  # an interruption must not hide them
             report(case_id, crash)
+
+
+def _verdict(crash: Crash, whole: Result) -> Outcome:
+    """`whole` has the results of the engines that crashed together, each run alone."""
+    is_located = any(found.message.startswith("crash") for found in whole.at_fault)
+    if is_located or crash.reason.startswith(TIMED_OUT):  # the limit holds for each engine
+        return whole
+    reason = f"{crash.reason}\nNo engine does that alone.\n{whole.message}".rstrip()
+    if whole.status == "fail":  # a known crash must not excuse it
+        return replace(whole, status="crash", message=f"crash: {reason}")
+    return Crash(reason)
 
 
 def _has_parts(case_id: str, target: str) -> bool:

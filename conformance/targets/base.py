@@ -28,7 +28,7 @@ class Sighting(NamedTuple):
     """How one run's memory differed from what was expected."""
 
     strays: int  # places outside the outputs
-    error: float  # the worst, absolute; infinite for a NaN
+    error: float  # the worst, absolute; infinite for a NaN, and for a failed launch
     digest: int  # of the outputs that differed
 
 

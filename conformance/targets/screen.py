@@ -4,6 +4,7 @@ Nothing waits until the last engine has run. Workers share the GPU, so a wait co
 a small kernel does.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -69,7 +70,9 @@ def screen(
 def _sightings(status: int, runs: list[Any]) -> list[Sighting] | None:
     if is_declined(status):
         return None
-    if status or not all(has_run for *_, has_run in runs):
+    if status:
+        return [Sighting(0, math.inf, status)]
+    if not all(has_run for *_, has_run in runs):
         return []
     return [Sighting(strays, error, digest) for strays, error, digest, _ in runs]
 

@@ -98,7 +98,7 @@ def _step(
     hooks = [(item.library.on_write, array) for array, item in outputs if item.library.on_write]
 
     if not (needs or changeable or hooks or capsules):
-        vars(last[1])["arrays"] = arrays  # to keep them alive, with no call in between
+        vars(last[1])["kept"] = arrays, stream  # alive, with no call in between
         return last[1]
 
     def step() -> Any:

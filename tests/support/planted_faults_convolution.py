@@ -124,7 +124,7 @@ def sixteen_bit_accumulator(call):
     return total
 
 
-@planted(f"{FILTER}/{HALVES}/*data=positive*")
+@planted(f"{FILTER}/{HALVES}/8x*data=positive*")
 def split_sums_stored_in_sixteen_bits(call):
     halves = (np.s_[: len(call.x) // 2], np.s_[len(call.x) // 2 :])
     return sum(through(call.out.dtype, call.result(x=call.x[h], dy=call.dy[h])) for h in halves)
@@ -160,7 +160,7 @@ def reads_past_the_input_and_multiplies_by_zero(call):
     return call.result() + 0 * one_more(call.x, -1)
 
 
-@planted(f"{DATA}/{FLOATS}/*window=1x1/stride=2x2*", kind="unwritten")
+@planted(f"{DATA}/{{float16,float32}}/*window=1x1/stride=2x2*", kind="unwritten")
 def inputs_that_no_window_meets_are_left(call):
     met = call.result(dy=np.ones_like(call.dy), w=np.ones_like(call.w)) != 0
     call.out[met] = call.result()[met]

@@ -90,6 +90,7 @@ def _on_precompiled_engines(operation: Operation, direction: str) -> Iterator[Ca
     if direction == FORWARD:
         yield from each(problems.VARIED[::2], ["int8"], ["nhwc"])
         yield from each(problems.ORDINARY, ["int8"], ["nchw"])
+        yield from _precision(each([problems.SATURATING], ["int8"], ["nhwc"]), "signs")
         yield from _fused(list(each(problems.VARIED[::5], [*NARROW, "float64"])))
 
 

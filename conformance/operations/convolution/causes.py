@@ -92,7 +92,12 @@ def _is_compiled_for_tensor_cores(case: Case) -> bool:
 
 
 def has_blend_for_compiled(case: Case) -> bool:
-    return _is_compiled_for_tensor_cores(case) and (case["alpha"], case["beta"]) != (1, 0)
+    _, w, y = geometry.shapes(case).values()
+    is_one_product, is_blended = (
+        1 in (max(w[2:]), max(y[2:])),
+        (case["alpha"], case["beta"]) != (1, 0),
+    )
+    return _is_compiled_for_tensor_cores(case) and is_one_product and is_blended
 
 
 def has_strides_for_compiled(case: Case) -> bool:
@@ -123,25 +128,34 @@ def channels_last(case: Case) -> Case:
     return case.but(in_="nhwc", out="nhwc", w=None)
 
 
+def with_one_more_group(case: Case) -> Case:
+    (images, channels, *plane), groups = case.shape, case["groups"]
+    filters = case["filters"] // groups * (groups + 1)
+    shape = images, channels // groups * (groups + 1), *plane
+    return case.but(shape, filters=filters, groups=groups + 1)
+
+
 def with_short_strides(case: Case) -> Case:
     return case.but(stride=tuple(min(step, _LONGEST_STRIDE) for step in case["stride"]))
 
 
 def padded_nearer(case: Case) -> Case:
+    """Ends that are alike stay so, as the legacy calls need."""
     axes = geometry.axes(case)
-    return _with_end(case, [min(a.after, hazards.FARTHEST_PADDING * a.stride) for a in axes])
+    after = [min(axis.after, hazards.FARTHEST_PADDING * axis.stride) for axis in axes]
+    return _padded(case, [axis.before for axis in axes] if case["padding_after"] else after, after)
 
 
 def padded_alike(case: Case) -> Case:
-    return _with_end(case, [axis.before for axis in geometry.axes(case)])
+    before = [axis.before for axis in geometry.axes(case)]
+    return _padded(case, before, before)
 
 
-def _with_end(case: Case, padding: list[int]) -> Case:
+def _padded(case: Case, before: list[int], after: list[int]) -> Case:
     """The input grows by any padding that it loses, so that the window still fits."""
-    sizes = (
-        a.size + max(0, a.after - n) for a, n in zip(geometry.axes(case), padding, strict=True)
-    )
-    other = case.but((*case.shape[:2], *sizes), padding_after=tuple(padding))
+    ends = zip(geometry.axes(case), before, after, strict=True)
+    sizes = (a.size + max(0, a.before + a.after - start - end) for a, start, end in ends)
+    other = case.but((*case.shape[:2], *sizes), padding=tuple(before), padding_after=tuple(after))
     return case.operation.normalized(other)
 
 

@@ -1,5 +1,7 @@
 """The known defects of cuDNN's convolution. docs/defects.md has the evidence for each."""
 
+import math
+
 from conformance.judging import defect
 from conformance.judging.defect import (
     DEFAULTS,
@@ -53,6 +55,8 @@ DEFECTS = [
         RAW,
         meets(hazards.ODD_GROUPS),
         symptoms=[STRAY_WRITE],
+        extent=lambda case: math.prod(case.tensors["out"].shape) // case["groups"],
+        control=causes.with_one_more_group,
     ),
     Defect(
         "convolution-short-copy",

@@ -91,6 +91,7 @@ LONG_SUMS = [
     "1x128x8x8/filters=128/window=3/padding=1",
     "8x32x12x12/filters=32/window=3/padding=1",
 ]
+SATURATING = "1x512x6x6/filters=16/window=3"  # in int8
 # With their direction and dtype: problems on which a defect was first seen, besides its own case.
 ONCE_WRONG = [
     "backward_data/float32/1x128x64x64/filters=64/window=3/padding=24/dilation=12/tf32"

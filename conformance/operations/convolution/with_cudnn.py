@@ -49,10 +49,9 @@ def candidates(case: Case, tensors: Tensors, handle: cudnn.Handle) -> list[Candi
 
     call = convolution.graph_call(problem)
     found = graph_candidates.of_graph(case, call, is_allowed)
-    found += _legacy(case, problem, handle)
     if not found and _must_be_supported(case):
         call.with_choice().build()  # it raises cuDNN's reason, or that of this machine
-    return found
+    return [*found, *_legacy(case, problem, handle)]
 
 
 def _must_be_supported(case: Case) -> bool:

@@ -8,6 +8,7 @@ from cudnn_ctypes import raw
 from cudnn_ctypes._arguments import DType, Ints
 from cudnn_ctypes._device.tensors import Tensor, Tensors
 from cudnn_ctypes._device.views import View, axis_order
+from cudnn_ctypes._errors import ArgumentTypeError
 from cudnn_ctypes._graph.backend import Float32, Node, TensorLayout, node
 from cudnn_ctypes._graph.calls import GraphCall
 from cudnn_ctypes._graph.engines import Engine
@@ -84,6 +85,12 @@ def sum_type(dtype: DType) -> Any:
     """The type in which products are added."""
     names = {"float64": "DOUBLE", "int8": "INT32"}
     return getattr(raw, f"CUDNN_DATA_{names.get(dtype.name, 'FLOAT')}")
+
+
+def checked_tf32(tf32: Any) -> bool:
+    if tf32 not in (False, True):
+        raise ArgumentTypeError(f"tf32 must be True or False, not {tf32!r}")
+    return bool(tf32)
 
 
 def keeps_precision(engine: Engine, dtype: DType, tf32: bool) -> bool:

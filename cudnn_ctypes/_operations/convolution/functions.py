@@ -14,7 +14,7 @@ from cudnn_ctypes._execution.function import ArrayFunction
 from cudnn_ctypes._execution.tasks import Placement, Task
 from cudnn_ctypes._graph.engines import Engine
 from cudnn_ctypes._operations.activation.calls import PARAMETERS
-from cudnn_ctypes._operations.convolution.calls import PARTS
+from cudnn_ctypes._operations.convolution.calls import PARTS, checked_tf32
 from cudnn_ctypes._operations.convolution.geometry import Geometry
 from cudnn_ctypes._operations.convolution.tasks import (
     LEGACY,
@@ -64,8 +64,7 @@ class _Convolution(BlendedFunction[Options]):
             raise ArgumentError(
                 f"{name} must have N, C and 1 to 3 spatial axes, not {main.view.shape}"
             )
-        if options.tf32 not in (False, True):
-            raise ArgumentTypeError(f"tf32 must be True or False, not {options.tf32!r}")
+        checked_tf32(options.tf32)
         if options.activation is not None:
             choice("activation", options.activation, _ACTIVATIONS)
         if dtype.kind == "i" and (self is not FORWARD or options.activation):

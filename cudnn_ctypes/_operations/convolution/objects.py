@@ -1,9 +1,10 @@
 """The filter and convolution descriptors, and the handle's methods that take them."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 from ctypes import c_int
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from cudnn_ctypes import raw
@@ -20,7 +21,7 @@ from cudnn_ctypes._legacy.descriptors import (
 )
 from cudnn_ctypes._legacy.handle import BaseHandle, Call, Described, require, with_descriptors
 from cudnn_ctypes._operations.convolution import algorithms, choice
-from cudnn_ctypes._operations.convolution.calls import Problem
+from cudnn_ctypes._operations.convolution.calls import Problem, checked_tf32
 from cudnn_ctypes._operations.convolution.geometry import Geometry
 
 
@@ -75,12 +76,13 @@ class ConvolutionDescriptor(LegacyDescriptor):
         groups: int = 1,
         tf32: bool = False,
     ) -> None:
-        axes = next((len(v) for v in (stride, padding, dilation) if isinstance(v, Sized)), 2)
+        listed = (v for v in (stride, padding, dilation) if np.iterable(v))
+        axes = next((len(list(v)) for v in listed if not isinstance(v, str)), 2)
         if axes not in (2, 3):
             raise ArgumentError(f"stride, padding and dilation must have 2 or 3 values, not {axes}")
         geometry = Geometry.checked(stride, padding, dilation, groups, axes)
         self._dtype = data_type(dtype)
-        tensor_cores = algorithms.uses_tensor_cores(self._dtype, bool(tf32))
+        tensor_cores = algorithms.uses_tensor_cores(self._dtype, checked_tf32(tf32))
         super().__init__(algorithms.convolution_recipe(geometry, self._dtype, tensor_cores))
 
     def _read(self) -> Geometry:

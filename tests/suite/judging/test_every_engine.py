@@ -2,10 +2,12 @@
 
 import ctypes
 import itertools
+import math
 from collections import deque
 
 import pytest
 import stand_in_graph
+from stand_in import RefusedError
 from stand_in_graph import PretendEngine
 
 import cudnn_ctypes as cudnn
@@ -13,7 +15,7 @@ from conformance import targets
 from conformance.cases import catalog, ids
 from conformance.judging import engines
 from conformance.results import Run
-from conformance.running import isolation
+from conformance.running import hunt, isolation
 from conformance.running.session import Session
 from conformance.running.workers import Crash
 from cudnn_ctypes._execution import compiler
@@ -102,10 +104,43 @@ def test_with_no_nvrtc_the_cpu_judges_each_engine(run, monkeypatch):
     assert (result.status, result.engine_runs, len(result.at_fault)) == ("fail", 4, 1)
 
 
-def test_a_fault_that_shows_once_is_not_forgiven(run):
-    errors = itertools.chain([1], itertools.repeat(0))
-    result = run(PretendEngine(noted(7, "NONDETERMINISTIC"), act=adds(errors.__next__)))
+@pytest.mark.parametrize(
+    ("engine", "data", "at_first", "later"),
+    [
+        (noted(7, "NONDETERMINISTIC"), "exact", [1], 0),
+        (noted(7, "NONDETERMINISTIC"), "typical", [0.01], 0),
+        (Engine(7), "typical", [math.nan] * 2, 0),
+        (Engine(4), "exact", [1, 1], 2.0**-18),
+    ],
+)
+def test_a_fault_that_does_not_come_back_is_not_forgiven(run, engine, data, at_first, later):
+    errors = itertools.chain(at_first, itertools.repeat(later))
+    result = run(PretendEngine(engine, act=adds(errors.__next__)), case=f"{CASE}/data={data}")
     assert (result.status, result.kinds) == ("fail", ("unrepeatable",))
+
+
+def declines(*_):
+    raise RefusedError
+
+
+@pytest.mark.parametrize(
+    ("pretend", "status"),
+    [
+        ([], "fail"),
+        ([PretendEngine(Engine(7), act=declines)], "fail"),
+        ([PretendEngine(Engine(7), act=declines), SOUND], "pass"),
+    ],
+)
+def test_the_legacy_calls_do_not_stand_in_for_the_graph_api(run, pretend, status):
+    assert run(*pretend).status == status
+
+
+@pytest.mark.parametrize("engine", [noted(7, "WINOGRAD"), Engine(17)])
+def test_a_bound_that_would_hide_a_lost_term_judges_nothing(run, engine):
+    case = "convolution/plain/backward_filter/float32/2x8x17x13/filters=8/window=5/padding=2"
+    result = run(SOUND, PretendEngine(engine, act=adds(1, "dw")), case=case)
+    assert (result.defects, result.engine_runs, result.engines_left) == ((), 1 + LEGACY_RUNS, 1)
+    assert "and 1 that could not be judged" in str(Run("cudnn", {}, [result]).verdict()[1])
 
 
 @pytest.mark.parametrize(("notes", "status"), [([], "fail"), (["NONDETERMINISTIC"], "pass")])
@@ -174,6 +209,11 @@ def test_a_huge_workspace_is_left_out_by_name(run):
     assert "engine=7,default (one that benchmarking could pick): not judged" in result.message
 
 
+def test_a_hunt_shrinks_a_failure_on_its_engine(run):
+    case = ids.parse("convolution/plain/forward/float32/1x1x1/filters=9/window=1/engine=7,default")
+    assert min(other["filters"] for other in hunt.smaller(case)) == 1
+
+
 class InlineWorkers:
     """Runs items here. `dies` gets the engines that one ran, and gives any reason to crash."""
 
@@ -197,14 +237,16 @@ class InlineWorkers:
     [
         (lambda ran: "killed" * ("engine 7" in ran), "crash", "engine=7,default (one that"),
         (lambda ran: "killed" * (len(ran) > 1), "crash", "No engine does that alone"),
+        (lambda ran: "sticky CUDA error 716" * (len(ran) > 1), "crash", "No engine does"),
         (lambda ran: "timed out" * (len(ran) > 1), "fail", ""),
     ],
 )
 def test_a_crash_does_not_cost_the_other_engines(run, stand_in, monkeypatch, dies, status, text):
     run(SOUND, PretendEngine(Engine(7)), PretendEngine(Engine(8), act=adds(1)))
+    case_id = f"{CASE}/bias/out=offset"  # on which a misaligned address is a known defect
     monkeypatch.setattr(isolation, "worker_target", targets.load)
     session, found = Session(None, InlineWorkers(stand_in.driver.log, dies), "cudnn"), {}
-    isolation.run_batches(session, [[ids.parse(CASE).id]], found.__setitem__, 1, 1)
-    result = isolation.as_result(CASE, "cudnn", found[CASE])
+    isolation.run_batches(session, [[case_id]], found.__setitem__, 1, 1)
+    result = isolation.as_result(case_id, "cudnn", found[case_id])
     assert result.status == status and text in result.message
     assert "engine=8,default (one that benchmarking could pick): wrong" in result.message

@@ -1,7 +1,9 @@
 """Convolution's array functions and handle methods, on the stand-in and on a GPU."""
 
 import ctypes
+import gc
 import runpy
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -222,6 +224,20 @@ def test_bound_steps_share_a_workspace_but_for_a_capture(compiled_on_host, stand
     assert len(set(used)) == 2
 
 
+@pytest.mark.parametrize("any_gpu", ["stand-in"], indirect=True)
+def test_a_step_keeps_its_arrays_and_its_stream(compiled_on_host):
+    class Stream:
+        def __cuda_stream__(self):
+            return 0, 77
+
+    given = [*on_gpu(X, W), Stream()]
+    step = cudnn.bind(cudnn.convolution, *given[:2], out=cudnn.to_device(DY), stream=given[2])
+    alive = [weakref.ref(given[0]._memory), weakref.ref(given[2])]
+    given.clear(), gc.collect()
+    assert all(item() for item in alive)
+    assert_array_equal(step().numpy(), Y)
+
+
 def cases(pattern, step):
     small = [key for key, size in catalog.select([pattern]).items() if size < 9000]
     return [key for key in small if "/float16" not in key][::step]
@@ -256,6 +272,9 @@ def test_descriptors_give_their_settings_back():
     assert convolution.output_shape(cudnn.TensorDescriptor(X.shape, "f"), w) == (2, 8, 3, 11)
     with pytest.raises(cudnn.UnsupportedError, match="both ends"):
         cudnn.ConvolutionDescriptor("float32", padding=[(0, 1), 0])
+    for name, value in ("tf32", "no"), ("padding", "same"):
+        with pytest.raises(cudnn.Error, match=f"{name} must be .*{value}"):
+            cudnn.ConvolutionDescriptor("float32", **{name: value})
 
 
 def test_the_handles_methods(any_gpu):
