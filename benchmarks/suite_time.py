@@ -4,8 +4,8 @@ Arguments name the parts: run, graph, sweep (these need a GPU, and sweep PyTorch
 """
 
 import contextlib
-import subprocess
 import sys
+import tempfile
 import time
 
 import psutil
@@ -18,14 +18,16 @@ def command(*arguments):
     """Run the suite, and report its wall time and the most memory that one worker had to itself."""
     start, peak = time.perf_counter(), 0
     words = [sys.executable, "-m", "conformance", *arguments]
-    with psutil.Popen(words, stdout=subprocess.PIPE, text=True) as process:
+    with tempfile.TemporaryFile("w+") as out, psutil.Popen(words, stdout=out) as process:
         while process.poll() is None:
             with contextlib.suppress(psutil.Error):
                 for child in process.children(recursive=True):
                     memory = child.memory_info()
                     peak = max(peak, memory.rss - memory.shared)
             time.sleep(0.05)
-        seconds, verdict = time.perf_counter() - start, process.stdout.read().splitlines()[-1]
+        seconds = time.perf_counter() - start
+        out.seek(0)
+        verdict = out.read().splitlines()[-1]
     print(f"{' '.join(arguments)}: {seconds:.1f} s, {peak / 2**20:.0f} MiB a worker. {verdict}")
     return seconds
 
