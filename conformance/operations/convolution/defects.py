@@ -23,6 +23,7 @@ _FORWARD, _DATA, _FILTER = (
 _MISALIGNED_ADDRESS = Symptom("crash", "sticky CUDA error 716")
 _ILLEGAL_ADDRESS = Symptom("crash", "sticky CUDA error 700")
 _EXECUTE = "cudnnBackendExecute returned CUDNN_STATUS_BAD_PARAM"
+_NEWER = ("9.19.0",)
 _WRONG_ONLY = (defect.WRONG, defect.UNWRITTEN)  # with beta, a wrong value may be the old one
 
 DEFECTS = [
@@ -67,7 +68,7 @@ DEFECTS = [
         causes.has_short_copy,
         symptoms=GARBLED,
         control=causes.channels_last,
-        seen_on=("9.19.0",),
+        seen_on=_NEWER,
     ),
     Defect(
         "convolution-compiled-strides",
@@ -78,6 +79,7 @@ DEFECTS = [
         causes.has_strides_for_compiled,
         symptoms=GARBLED,
         control=causes.channels_last,
+        seen_on=_NEWER,
     ),
     Defect(
         "convolution-compiled-blend",
@@ -88,6 +90,7 @@ DEFECTS = [
         causes.has_blend_for_compiled,
         symptoms=_WRONG_ONLY,
         control=lambda case: case.but(alpha=1.0, beta=0.0),
+        seen_on=_NEWER,
     ),
     Defect(
         "convolution-long-stride",
@@ -99,6 +102,7 @@ DEFECTS = [
         causes.has_long_stride,
         symptoms=_WRONG_ONLY,
         control=causes.with_short_strides,
+        seen_on=_NEWER,
     ),
     Defect(
         "convolution-unit-plane",
@@ -120,6 +124,7 @@ DEFECTS = [
         meets(hazards.TRANSPOSED_GRADIENT),
         symptoms=_WRONG_ONLY,
         control=causes.packed,
+        seen_on=_NEWER,
     ),
     Defect(
         "convolution-row-gaps",
@@ -131,6 +136,7 @@ DEFECTS = [
         causes.has_gapped_rows,
         symptoms=_WRONG_ONLY,
         control=causes.packed,
+        seen_on=_NEWER,
     ),
     Defect(
         "convolution-filter-layout",
@@ -171,6 +177,7 @@ DEFECTS = [
         RAW,
         causes.has_misaligned_gradient,
         symptoms=[_MISALIGNED_ADDRESS],
+        seen_on=_NEWER,
     ),
     Defect(
         "convolution-misaligned-bias",
@@ -235,6 +242,7 @@ DEFECTS = [
         RAW,
         lambda case: meets(hazards.NARROW_SUMS)(case) and bounds.tolerance(case, ()) is None,
         models.stores_partial_sums,
+        seen_on=_NEWER,
     ),
     Defect(
         "convolution-nudged-bias",
@@ -245,6 +253,7 @@ DEFECTS = [
         meets(hazards.NUDGED_BIAS, hazards.NUDGED_LEGACY_BIAS),
         models.nudges_the_bias,
         tolerance=models.nudged_tolerance,
+        seen_on=_NEWER,
     ),
     Defect(
         "convolution-rounds-twice",

@@ -8,7 +8,7 @@ import recording
 
 from conformance import results_file
 from conformance.cases import catalog, ids
-from conformance.operations import DEFECTS
+from conformance.operations import DEFECTS, OPERATIONS
 from conformance.reports import console
 from conformance.results import Result, Run
 from conformance.running.isolation import as_result
@@ -19,6 +19,12 @@ from conformance.targets.base import Target
 ENTRIES = recording.entries()
 KNOWN = [entry for entry in ENTRIES if entry["status"] == "known"]
 MODELLED = [entry for entry in KNOWN if all(DEFECTS[name].model for name in entry["defects"])]
+
+NOT_RECORDED = pytest.mark.xfail(strict=True, reason="these files need a new run on a GPU")
+each_operation = pytest.mark.parametrize(
+    "operation",
+    [pytest.param(name, marks=[NOT_RECORDED] * (name == "convolution")) for name in OPERATIONS],
+)
 
 
 def each(entries):
@@ -43,9 +49,10 @@ def test_recorded_outputs_get_their_recorded_verdict(entry):
     assert (result.status, list(result.defects)) == (entry["status"], entry["defects"])
 
 
-def test_the_recording_has_passes_and_each_defect_that_fits():
+@each_operation
+def test_the_recording_has_passes_and_each_defect_that_fits(operation):
     recorded = {name for entry in KNOWN for name in entry["defects"]}
-    assert recorded >= {defect.name for defect in DEFECTS.values() if recording.fits(defect)}
+    assert recorded >= {item.name for item in OPERATIONS[operation].defects if recording.fits(item)}
     assert len(ENTRIES) - len(KNOWN) > 50
 
 
@@ -95,11 +102,17 @@ def test_the_summary_names_defects_that_appeared_and_that_are_gone(capsys):
 
 def test_the_baseline_is_this_default_run_with_no_failure():
     baseline = results_file.load(results_file.BASELINE)
-    assert {result.id for result in baseline.cases} == catalog.listed().keys()
+    assert {result.id for result in baseline.cases} <= catalog.listed().keys()
+    assert {result.id for result in baseline.cases} >= catalog.NAMED.keys()
     assert baseline.verdict()[0] == 0
     assert "/" not in json.dumps(baseline.environment)
-    by_id = {result.id: result for result in baseline.cases}
-    for defect in DEFECTS.values():
+
+
+@each_operation
+def test_the_baseline_has_each_case_and_defect(operation):
+    by_id = {result.id: result for result in results_file.load(results_file.BASELINE).cases}
+    assert not catalog.select([f"{operation}/*"]).keys() - by_id.keys()
+    for defect in OPERATIONS[operation].defects:
         if defect.targets[0] == "cudnn" and (result := by_id.get(ids.parse(defect.case).id)):
             assert defect.name in result.defects
 
