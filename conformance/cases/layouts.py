@@ -7,6 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from conformance.cases.numerics import Array, Ints
+from cudnn_ctypes._internal.calls import View
+
+PACKED = ("nchw", "nhwc")
+MISALIGNED = ("offset", "offset_nhwc")
 
 
 class Layout(NamedTuple):
@@ -44,3 +48,9 @@ LAYOUTS = {
         lambda a, s: np.lib.stride_tricks.as_strided(a, s, (0, *a.strides[1:])),
     ),
 }
+
+
+def view_of(layout: str, shape: Ints) -> View:
+    """The strides that a layout gives a tensor, in elements."""
+    storage, view = LAYOUTS[layout]
+    return View(shape, view(np.empty(storage(shape), np.int8), shape).strides)

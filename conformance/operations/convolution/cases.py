@@ -7,14 +7,13 @@ from conformance.cases import options
 from conformance.cases.blended import BLENDS, MIXED_LAYOUTS, VIEW_LAYOUTS
 from conformance.cases.case import Case
 from conformance.cases.engines import PRECOMPILED
+from conformance.cases.layouts import MISALIGNED, PACKED
 from conformance.cases.operation import Operation
 from conformance.operations.convolution import causes, problems
 from conformance.operations.convolution.geometry import DIRECTIONS, FORWARD
 
 NARROW = ("float16", "bfloat16", "float32")
-PACKED = ("nchw", "nhwc")
 NOT_FOR_FILTERS = ("sliced", "stepped", "spaced", "transposed")
-MISALIGNED = ("offset", "offset_nhwc")
 EXACT_BLENDS = [(2.0, 0.0), (1.0, 1.0), (-1.0, 2.0), (0.0, -1.0)]
 
 

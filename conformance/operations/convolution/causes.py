@@ -3,14 +3,11 @@
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from conformance.cases.case import Case
 from conformance.cases.engines import engine_of, knobs_of, pinned
-from conformance.cases.layouts import LAYOUTS
+from conformance.cases.layouts import MISALIGNED, PACKED, view_of
 from conformance.operations.convolution import geometry
 from conformance.operations.convolution.geometry import BACKWARD_DATA, BACKWARD_FILTER
-from cudnn_ctypes._internal.calls import View
 from cudnn_ctypes._internal.calls import convolution_hazards as hazards
 
 _COPY_ALIGNMENT = 128  # bytes
@@ -37,14 +34,8 @@ def _runs_on(case: Case, **engines: str) -> bool:
     return engine_of(case) in engines.get(_graph(case), "").split()
 
 
-def _view(case: Case, name: str) -> View:
-    shape, _, _, layout, _ = case.tensors[name]
-    array = LAYOUTS[layout].view(np.empty(LAYOUTS[layout].storage(shape), np.int8), shape)
-    return View(array.shape, array.strides)
-
-
 def _is_misaligned(case: Case) -> bool:
-    return any(str(case[side]).startswith("offset") for side in ("in", "out", "w"))
+    return any(case[side] in MISALIGNED for side in ("in", "out", "w"))
 
 
 def has_misaligned_gradient(case: Case) -> bool:
@@ -61,7 +52,7 @@ def may_fault(case: Case) -> bool:
 
 
 def has_gapped_bias(case: Case) -> bool:
-    return bool(case["bias"]) and not _view(case, "bias").is_packed()
+    return bool(case["bias"]) and not view_of(case["in"], (case["filters"],)).is_packed()
 
 
 def has_reordered_filters(case: Case) -> bool:
@@ -93,15 +84,13 @@ def _is_compiled_for_tensor_cores(case: Case) -> bool:
 
 def has_blend_for_compiled(case: Case) -> bool:
     _, w, y = geometry.shapes(case).values()
-    is_one_product, is_blended = (
-        1 in (max(w[2:]), max(y[2:])),
-        (case["alpha"], case["beta"]) != (1, 0),
-    )
+    is_one_product = 1 in (max(w[2:]), max(y[2:]))
+    is_blended = (case["alpha"], case["beta"]) != (1, 0)
     return _is_compiled_for_tensor_cores(case) and is_one_product and is_blended
 
 
 def has_strides_for_compiled(case: Case) -> bool:
-    is_usual = {case["in"], case["out"]} <= {"nchw", "nhwc", "offset", "offset_nhwc"}
+    is_usual = {case["in"], case["out"]} <= {*PACKED, *MISALIGNED}
     return _is_compiled_for_tensor_cores(case) and not is_usual
 
 
@@ -112,7 +101,8 @@ def has_unit_plane(case: Case) -> bool:
 
 def reads_through_textures(case: Case) -> bool:
     is_meant = case.dtype == "bfloat16" or (case.dtype == "float16" and len(case.shape) == 5)
-    return is_meant and _runs_on(case, backward_filter="1 20") and "use_tex=1" in case["engine"]
+    is_meant = is_meant and _runs_on(case, backward_filter="1 20")
+    return is_meant and knobs_of(case).get("USE_TEX") == 1
 
 
 def has_unlisted_tile(case: Case) -> bool:

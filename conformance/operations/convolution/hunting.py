@@ -7,17 +7,12 @@ from dataclasses import replace
 
 from conformance.cases.case import Case
 from conformance.cases.engines import PRECOMPILED
+from conformance.cases.layouts import MISALIGNED, PACKED
 from conformance.cases.numerics import Ints
 from conformance.cases.operation import Operation
 from conformance.cases.shapes import lessened, log_uniform, random_shape
 from conformance.operations.convolution import causes, geometry
-from conformance.operations.convolution.cases import (
-    EXACT_BLENDS,
-    MISALIGNED,
-    NARROW,
-    NOT_FOR_FILTERS,
-    PACKED,
-)
+from conformance.operations.convolution.cases import EXACT_BLENDS, NARROW, NOT_FOR_FILTERS
 from conformance.operations.convolution.geometry import DIRECTIONS, FORWARD, Axis
 
 MOST_PRODUCTS = 2**32  # the slowest engines then take tens of milliseconds
@@ -119,9 +114,9 @@ def simpler(case: Case) -> Iterator[Case]:
         shape = images, channels // groups * fewer, *plane
         yield case.but(shape, filters=filters // groups * fewer, groups=fewer)
     yield from (case.but(filters=n * groups) for (n,) in lessened((filters // groups,), 1))
-    _, window, stride, before, _, dilation = zip(*geometry.axes(case), strict=True)
+    stride, before, _, dilation, _ = geometry.settings(case)
     for name, values, least in (
-        *(("window", window, 1), ("stride", stride, 1)),
+        *(("window", case["window"], 1), ("stride", stride, 1)),
         *(("padding", before, 0), ("dilation", dilation, 1)),
     ):
         yield from (case.but(None, **{name: fewer}) for fewer in lessened(values, least))

@@ -2,10 +2,8 @@
 
 import math
 
-import numpy as np
-
 from conformance.cases.case import Case
-from conformance.cases.layouts import LAYOUTS
+from conformance.cases.layouts import view_of
 from cudnn_ctypes._internal.calls import View, softmax_hazards
 
 
@@ -16,9 +14,7 @@ def has_short_rows(case: Case) -> bool:
 
 
 def _view(case: Case, side: str) -> View:
-    layout = LAYOUTS[case[side]]
-    array = layout.view(np.empty(layout.storage(case.shape), np.int8), case.shape)
-    return View(array.shape, array.strides)
+    return view_of(case[side], case.shape)
 
 
 def has_mixed_strides(case: Case) -> bool:
