@@ -46,6 +46,7 @@ class Operation(ABC):
     options: Mapping[str, Option]
     is_elementwise = False  # then it has no sums, and `sweep` can check its forward direction
     hunts_large_cases = False  # whether `hunt` should favour it among the largest sizes
+    is_screened = False  # whether its results are mostly exact, so that the GPU can clear engines
 
     @abstractmethod
     def normalized(self, case: Case) -> Case:

@@ -1,7 +1,7 @@
 """Judging a case on each of its engines.
 
-The GPU screens them all against the CPU's expectation. It can only clear an engine, or find it
-within a known defect's bound. Any other runs again alone, and is judged like any case.
+Where results are exact, the GPU screens them all against the CPU's expectation. It can only clear an
+engine, or find it within a known defect's bound. Any other runs alone, and is judged like any case.
 """
 
 import dataclasses
@@ -18,7 +18,7 @@ from conformance.judging.checks import finding_of, prepared, result_of, run_case
 from conformance.judging.defect import Severity, suspects
 from conformance.judging.finding import Finding
 from conformance.results import Result
-from conformance.targets.base import EngineTarget, Sighting
+from conformance.targets.base import Candidate, EngineTarget, Sighting
 
 MOST_WORKSPACE = 2**32  # bytes
 _TELLING_ERROR = 0.25  # where each term is 1 or -1
@@ -33,14 +33,11 @@ def run_engines(case: Case, target: EngineTarget) -> Result:
     try:
         candidates = target.candidates(case)
         fitting = [c for c in candidates if c.launchable.workspace <= MOST_WORKSPACE]
-        arena = prepared(case)
-        seen = target.screen(arena, lambda: _expect(arena), fitting) if fitting else []
+        seen, expected = _screened(case, target, fitting)
     except NotImplementedError as reason:
         return Result(case.id, "unsupported", message=str(reason))
     except Exception as error:
         return result_of(case, target.name, [finding_of(error, target)])
-    expected = {name: arena.arrays[name].copy("K") for name in case.outputs if _differs(seen)}
-    arena = Arena(case, fill=False)  # to free the memory
     judge = _Judge(target, expected)
     outcomes = [
         (configuration, judge.result(pinned(case, configuration), sightings))
@@ -56,8 +53,16 @@ def run_engines(case: Case, target: EngineTarget) -> Result:
     return merged(case.id, outcomes)
 
 
-def _differs(seen: Sequence[list[Sighting] | None]) -> bool:
-    return any(run.error or run.strays for sightings in seen for run in sightings or ())
+def _screened(
+    case: Case, target: EngineTarget, candidates: Sequence[Candidate]
+) -> tuple[list[list[Sighting] | None], Arrays]:
+    """What the GPU saw of each candidate, and the expected outputs if any differed from them."""
+    if not candidates or not case.operation.is_screened:
+        return [[] for _ in candidates], {}
+    arena = prepared(case)
+    seen = target.screen(arena, lambda: _expect(arena), candidates)
+    differs = any(run.error or run.strays for sightings in seen for run in sightings or ())
+    return seen, {name: arena.arrays[name].copy("K") for name in case.outputs if differs}
 
 
 def _reaches(pairs: Sequence[tuple[Configuration, object]]) -> set[Reach]:

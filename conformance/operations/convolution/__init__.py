@@ -26,6 +26,7 @@ class Convolution(BlendedOperation):
     name = "convolution"
     modes = ("plain",)
     directions = geometry.DIRECTIONS
+    is_screened = True
     options = {  # noqa: RUF012
         "filters": Option(options.count),
         **dict.fromkeys(_PER_AXIS, Option(options.sizes)),

@@ -32,7 +32,11 @@ def test_every_engine_of_an_average_has_an_identity_and_runs():
         assert all(value in ranges[knob] for knob, value in engine.knobs)
     for engine in offered[:3] + by_index:
         y = cudnn.to_device(np.full((2, 3, 3, 32), np.nan, np.float32))
-        execute(call._replace(engine=engine), handle, [x.pointer, y.pointer])
+        try:
+            execute(call._replace(engine=engine), handle, [x.pointer, y.pointer])
+        except cudnn.UnsupportedError:  # an engine can know a graph, and have no plan for it
+            assert engine.number not in {other.number for other in offered[:3]}
+            continue
         assert_allclose(y.numpy(), host.reshape(2, 3, 2, 3, 2, 32).mean((2, 4)), atol=1e-6)
 
 
