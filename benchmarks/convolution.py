@@ -111,7 +111,7 @@ def host():
         "CuPy arrays": cupy.from_dlpack,
         "PyTorch tensors": lambda t: t,
     }
-    bind.fastest = lambda *given: (plans or plans.append(fastest(*given)) or plans)[0]  # one plan
+    bind.fastest = lambda *given: plans.append(fastest(*given)) or plans[0]
     calls = {f"bound, on {kind}": layer.ours("forward", to) for kind, to in kinds.items()}
     bind.fastest = fastest
     (launchable,), handle = plans[0].launches, cudnn.Handle()
@@ -136,6 +136,11 @@ def summary(title, ratios):
     row(title, len(values), f"{mean:.2f}", f"{best:.2f}", *slower, f"{min(values):.2f}", worst)
 
 
+def forget_choices():
+    choice._all_fit.cache_clear()
+    bind._chosen.cache_clear()
+
+
 @contextlib.contextmanager
 def unrestricted():
     """Let `bind` take what PyTorch may: engines that are inexact, vary or round their sums."""
@@ -143,14 +148,14 @@ def unrestricted():
     def is_fit(engine, problem, tf32):
         return keeps_precision(engine, problem.dtype, tf32)
 
-    choice._all_fit.cache_clear()
+    forget_choices()
     with (
         mock.patch.object(choice, "_is_fit", is_fit),
         mock.patch.object(choice, "MOST_WORKSPACE", 2**34),
         mock.patch.object(tasks.Convolution, "trial", lambda *_: None),
     ):
         yield
-    choice._all_fit.cache_clear()
+    forget_choices()
 
 
 def ratios_of(ours, theirs):

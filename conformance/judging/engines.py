@@ -1,7 +1,7 @@
 """Judging a case on each of its engines.
 
-Where results are exact, the GPU screens them all against the CPU's expectation. It can only clear an
-engine, or find it within a known defect's bound. Any other runs alone, and is judged like any case.
+Where results are exact, the GPU screens them all against the CPU's expectation. It can only clear
+an engine, or find it within a known defect's bound. Any other runs alone, and the CPU judges it.
 """
 
 import dataclasses

@@ -60,7 +60,7 @@ class EngineTarget(Target):
     def screen(
         self, arena: Arena, expect: Callable[[], None], candidates: Sequence[Candidate]
     ) -> list[list[Sighting] | None]:
-        """Run each candidate twice on `arena`, and compare with what `expect` then leaves in it.
+        """Run each candidate on `arena`, and compare with what `expect` then leaves in it.
 
         A candidate that could not be compared has no sightings, and one that declined has None.
         """

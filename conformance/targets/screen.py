@@ -18,6 +18,8 @@ from cudnn_ctypes._internal.calls import compiler
 from cudnn_ctypes._internal.machine import cuda
 
 RUNS = 2
+# From here on kernels take most of the time, and a run that is exact in every element is enough.
+LARGE_BYTES = 2**25
 _CHUNK = 16  # bytes
 _MOST_THREADS = 2**18
 _SIGHTING = np.dtype([("strays", "u8"), ("error", "f8"), ("digest", "u8"), ("has_run", "u8")])
@@ -50,21 +52,29 @@ def screen(
     memory.copy(expected + first, host + first, size - first)
     workspace = GuardedWorkspace(max(c.launchable.workspace for c in candidates), gpu.device)
     call = compiler.packed(actual, expected, old, size // _CHUNK, first // _CHUNK, format.poison)
-    threads, statuses = min(_MOST_THREADS, max(size // _CHUNK, WORKSPACE_GUARD)), []
-    for index, (_, launchable) in enumerate(candidates):
+    threads = min(_MOST_THREADS, max(size // _CHUNK, WORKSPACE_GUARD))
+    statuses = [0] * len(candidates)
+
+    def run(index: int, turns: range) -> None:
+        launchable = candidates[index].launchable
         launch = launchable.prepare(handle, [actual, workspace.address, 0])
-        status = 0
-        for run in range(RUNS):
+        for turn in turns:
             workspace.poison(launchable.workspace)
-            status = launch() or status
-            report = reports + (index * RUNS + run) * _SIGHTING.itemsize
-            place = compiler.packed(
-                workspace.address, launchable.workspace, WORKSPACE_GUARD, report
-            )
-            compiler.prepared(kernel, threads, call, place)(0)
-        statuses.append(status)
+            statuses[index] = launch() or statuses[index]
+            report = reports + (index * RUNS + turn) * _SIGHTING.itemsize
+            place = workspace.address, launchable.workspace, WORKSPACE_GUARD, report
+            compiler.prepared(kernel, threads, call, compiler.packed(*place))(0)
+
+    turns = [RUNS if size < LARGE_BYTES else 1] * len(candidates)
+    for index, count in enumerate(turns):
+        run(index, range(count))
     memory.copy(sightings.ctypes.data, reports, sightings.nbytes)
-    return list(map(_sightings, statuses, sightings.tolist()))
+    if size >= LARGE_BYTES:
+        for index in np.flatnonzero(sightings["error"][:, 0]).tolist():
+            run(index, range(1, RUNS))
+            turns[index] = RUNS
+        memory.copy(sightings.ctypes.data, reports, sightings.nbytes)
+    return [_sightings(statuses[i], sightings[i, :count].tolist()) for i, count in enumerate(turns)]
 
 
 def _sightings(status: int, runs: list[Any]) -> list[Sighting] | None:

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from cudnn_ctypes._device import cuda
@@ -15,8 +15,10 @@ from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError
 from cudnn_ctypes._execution.dispatch import completed, normalized
 from cudnn_ctypes._execution.function import PUBLIC, ArrayFunction
 from cudnn_ctypes._execution.launch import launcher
-from cudnn_ctypes._execution.planning import decoded, in_place_pairs, placed, plans
+from cudnn_ctypes._execution.planning import Pairs, decoded, in_place_pairs, placed, plans
+from cudnn_ctypes._execution.tasks import Plan
 from cudnn_ctypes._execution.timing import fastest
+from cudnn_ctypes._graph.calls import CACHED_PLANS
 from cudnn_ctypes._legacy.leases import thread_lease
 
 _SETTLED = ArrayLibrary(byte_strides=False)
@@ -46,18 +48,37 @@ def bind(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Callable
     if any(output is None for output in outputs):
         outputs = completed(inner, options, types, inputs, outputs, stream)
     result = outputs if len(outputs) > 1 else outputs[0]
-    return _step(inner, options, inputs + outputs, stream, result)
+    return _step(inner, options, types, inputs + outputs, stream, result)
+
+
+@functools.lru_cache(CACHED_PLANS)
+def _chosen(
+    function: ArrayFunction[Any],
+    options: Any,
+    _types: Hashable,
+    layouts: tuple[Operand, ...],
+    in_place: Pairs,
+) -> Plan:
+    """The winner is kept: another race could go to an engine that gives other bits."""
+    placement = placed(function, options, dict(zip(function.names, layouts, strict=True)), in_place)
+    candidates = function.candidates(placement, options, bound=True)
+    return fastest(list(plans(candidates)), layouts, thread_lease(layouts[0].device))
 
 
 def _step(
-    function: ArrayFunction[Any], options: Any, arrays: Sequence[Any], stream: Any, result: Any
+    function: ArrayFunction[Any],
+    options: Any,
+    types: Hashable,
+    arrays: Sequence[Any],
+    stream: Any,
+    result: Any,
 ) -> Callable[[], Any]:
     def read() -> tuple[Fingerprint, ...]:
         return tuple([READERS[type(array)](array) for array in arrays])
 
     first = read()
     operands, in_place = decoded(function, first), in_place_pairs(function, first)
-    placement = placed(function, options, operands, in_place)
+    placed(function, options, operands, in_place)  # for its checks
     check_overlaps(operands, function.outputs, function.in_place)
     pairs, layout = list(zip(arrays, operands.values(), strict=True)), _layout(operands)
     device = cuda.device(same_device(operands))
@@ -65,8 +86,7 @@ def _step(
     # These keep the memory, even if an array is deleted while a kernel still reads it.
     capsules = [array.__dlpack__() for array, operand in pairs if operand.library.immutable]
     with device.active(), cuda.outside_capture():
-        candidates = function.candidates(placement, options, bound=True)
-        plan = fastest(list(plans(candidates)), list(operands.values()), lease)
+        plan = _chosen(function, options, types, layout, in_place)
         if capsules:
             cuda.synchronize(0)  # from here on they are ready, and need no more ordering
 
@@ -133,8 +153,10 @@ def _stream_and_owner(
     ).__name__ else owner
 
 
-def _layout(operands: Mapping[str, Operand]) -> list[object]:
-    return [(operand.view, operand.dtype, operand.device) for operand in operands.values()]
+def _layout(operands: Mapping[str, Operand]) -> tuple[Operand, ...]:
+    """The operands, with nothing of where their memory is or whose."""
+    nowhere: dict[str, Any] = {"base": 0, "stream": 0, "readonly": False, "library": _SETTLED}
+    return tuple(operand._replace(**nowhere) for operand in operands.values())
 
 
 def _can_change(array: Any, operand: Operand) -> bool:

@@ -26,7 +26,7 @@ from cudnn_ctypes import (
 )
 from cudnn_ctypes._bindings.prototypes import CHECKED
 from cudnn_ctypes._device import captures, cuda, memory
-from cudnn_ctypes._execution import compiler, dispatch
+from cudnn_ctypes._execution import bind, compiler, dispatch
 from cudnn_ctypes._graph import backend, calls, engines
 from cudnn_ctypes._legacy import leases
 from cudnn_ctypes._operations.convolution import choice
@@ -340,6 +340,7 @@ def forget_plans():
     """Make the array functions plan anew, after a change of their limits."""
     dispatch._thread.launches.clear()
     dispatch._template.cache_clear()
+    bind._chosen.cache_clear()
 
 
 def forget_devices():

@@ -79,7 +79,6 @@ DEFECTS = [
         causes.has_strides_for_compiled,
         symptoms=GARBLED,
         control=causes.channels_last,
-        seen_on=_NEWER,
     ),
     Defect(
         "convolution-compiled-blend",
@@ -90,7 +89,6 @@ DEFECTS = [
         causes.has_blend_for_compiled,
         symptoms=_WRONG_ONLY,
         control=lambda case: case.but(alpha=1.0, beta=0.0),
-        seen_on=_NEWER,
     ),
     Defect(
         "convolution-long-stride",
@@ -102,7 +100,6 @@ DEFECTS = [
         causes.has_long_stride,
         symptoms=_WRONG_ONLY,
         control=causes.with_short_strides,
-        seen_on=_NEWER,
     ),
     Defect(
         "convolution-unit-plane",
@@ -124,7 +121,6 @@ DEFECTS = [
         meets(hazards.TRANSPOSED_GRADIENT),
         symptoms=_WRONG_ONLY,
         control=causes.packed,
-        seen_on=_NEWER,
     ),
     Defect(
         "convolution-row-gaps",
@@ -136,7 +132,6 @@ DEFECTS = [
         causes.has_gapped_rows,
         symptoms=_WRONG_ONLY,
         control=causes.packed,
-        seen_on=_NEWER,
     ),
     Defect(
         "convolution-filter-layout",
@@ -242,7 +237,6 @@ DEFECTS = [
         RAW,
         lambda case: meets(hazards.NARROW_SUMS)(case) and bounds.tolerance(case, ()) is None,
         models.stores_partial_sums,
-        seen_on=_NEWER,
     ),
     Defect(
         "convolution-nudged-bias",
@@ -253,7 +247,6 @@ DEFECTS = [
         meets(hazards.NUDGED_BIAS, hazards.NUDGED_LEGACY_BIAS),
         models.nudges_the_bias,
         tolerance=models.nudged_tolerance,
-        seen_on=_NEWER,
     ),
     Defect(
         "convolution-rounds-twice",

@@ -1,5 +1,6 @@
 """A convolution as data, and its graph, with no regard for the hazards."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,6 +71,9 @@ class Problem(NamedTuple):
     def is_fused(self) -> bool:
         return self.relu or "bias" in self.tensors
 
+    def unfused(self) -> "Problem":
+        return self._replace(tensors={name: self.tensors[name] for name in "xwy"}, relu=False)
+
     def shape(self, name: str) -> Ints:
         return self.tensors[name].view.shape
 
@@ -105,13 +109,8 @@ def graph_call(problem: Problem) -> GraphCall:
     """The graph that frameworks submit. Its blend comes before any bias or ReLU."""
     direction, geometry, tensors, blend, _ = problem
     by_uid = {_UIDS[name]: tensor for name, tensor in tensors.items()}
-    nodes = {name: TensorLayout.of(tensor).node(_UIDS[name]) for name, tensor in tensors.items()}
-    steps = [("ADD", {"bdesc": nodes["bias"]})] if "bias" in tensors else []
-    steps += [("RELU_FWD", {})] if problem.relu else []
-    working = np.dtype(np.float64 if problem.dtype.itemsize == 8 else np.float32)
-    between = TensorLayout(*tensors["y"].view[:2], working)
-    results = [between.node(_FIRST_VIRTUAL + i, is_virtual=True) for i in range(len(steps))]
-    results.append(nodes["y"])
+    nodes = {name: _node(name, tensor) for name, tensor in tensors.items()}
+    sums = _between(tensors["y"], 0) if problem.is_fused else nodes["y"]
     settings = node(
         "CONVOLUTION",
         comp_type=sum_type(problem.dtype),
@@ -122,21 +121,54 @@ def graph_call(problem: Problem) -> GraphCall:
         post_paddings=geometry.after,
         dilations=geometry.dilation,
     )
-    operands = nodes | {"y": results[0]}
+    operands = nodes | {"y": sums}
     ports = {port: operands[name] for name, port in _PORTS[direction].items()}
     kind = f"OPERATION_CONVOLUTION_{direction.upper()}"
-    alpha, beta = map(float if working == np.float64 else Float32, blend)
-    operations = [node(kind, conv_desc=settings, alpha=alpha, beta=beta, **ports)]
-    for (mode, more), source, result in zip(steps, results, results[1:], strict=False):
-        operations.append(_pointwise(mode, working, xdesc=source, ydesc=result, **more))
+    alpha, beta = map(float if problem.dtype.itemsize == 8 else Float32, blend)
+    convolution = node(kind, conv_desc=settings, alpha=alpha, beta=beta, **ports)
+    return GraphCall((convolution, *_ending(sums, tensors, problem.relu)), by_uid, {})
+
+
+def bias_call(problem: Problem) -> GraphCall:
+    """A pass of its own that adds the bias to a packed y, and applies any ReLU."""
+    (y, dtype), bias = problem.tensors["y"], problem.tensors["bias"].view
+    images, filters, *_ = y.shape
+    shapes = (images, filters, y.size // (images * filters)), (1, filters, 1)
+    if y.strides[1] == 1:
+        shapes = (1, y.size // filters, filters), (1, 1, filters)
+    tensors = {
+        name: Tensor(view._replace(shape=shape, strides=View.packed(shape).strides), dtype)
+        for name, view, shape in zip(("y", "bias"), (y, bias), shapes, strict=True)
+    }
+    operations = _ending(_node("x", tensors["y"]), tensors, problem.relu)
+    by_uid = {_UIDS[name]: tensor for name, tensor in (tensors | {"x": tensors["y"]}).items()}
     return GraphCall(tuple(operations), by_uid, {})
 
 
-def _pointwise(mode: str, working: DType, **attributes: Any) -> Node:
-    settings = node(
-        "POINTWISE",
-        mode=getattr(raw, f"CUDNN_POINTWISE_{mode}"),
-        math_prec=sum_type(working),
-        nan_propagation=raw.CUDNN_PROPAGATE_NAN,
-    )
-    return node("OPERATION_POINTWISE", pw_descriptor=settings, **attributes)
+def _ending(sums: Node, tensors: Tensors, relu: bool) -> Iterator[Node]:
+    """The nodes that lead from the sums to y."""
+    y = tensors["y"]
+    steps = [("ADD", {"bdesc": _node("bias", tensors["bias"])})] if "bias" in tensors else []
+    steps += [("RELU_FWD", {})] if relu else []
+    for count, (mode, more) in enumerate(steps, 1):
+        settings = node(
+            "POINTWISE",
+            mode=getattr(raw, f"CUDNN_POINTWISE_{mode}"),
+            math_prec=sum_type(_working(y.dtype)),
+            nan_propagation=raw.CUDNN_PROPAGATE_NAN,
+        )
+        result = _node("y", y) if count == len(steps) else _between(y, count)
+        yield node("OPERATION_POINTWISE", pw_descriptor=settings, xdesc=sums, ydesc=result, **more)
+        sums = result
+
+
+def _node(name: str, tensor: Tensor) -> Node:
+    return TensorLayout.of(tensor).node(_UIDS[name])
+
+
+def _between(y: Tensor, nth: int) -> Node:
+    return TensorLayout(*y.view[:2], _working(y.dtype)).node(_FIRST_VIRTUAL + nth, is_virtual=True)
+
+
+def _working(dtype: DType) -> DType:
+    return np.dtype(np.float64 if dtype.itemsize == 8 else np.float32)

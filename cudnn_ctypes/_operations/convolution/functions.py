@@ -11,7 +11,7 @@ from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError
 from cudnn_ctypes._execution.blended import OUT, BlendedFunction
 from cudnn_ctypes._execution.dispatch import dispatch
 from cudnn_ctypes._execution.function import ArrayFunction
-from cudnn_ctypes._execution.tasks import Placement, Task
+from cudnn_ctypes._execution.tasks import LAUNCH_BOUND, Placement, Task
 from cudnn_ctypes._graph.engines import Engine
 from cudnn_ctypes._operations.activation.calls import PARAMETERS
 from cudnn_ctypes._operations.convolution.calls import PARTS, checked_tf32
@@ -86,9 +86,20 @@ class _Convolution(BlendedFunction[Options]):
             **self.task_fields(placement, options._replace(engine=None)),
         )
         mode = None if options.activation == "identity" else options.activation
-        yield with_activation(task, mode)
-        for nth in range(1, MOST_TIMED) if bound and task.engine == 0 else ():
-            yield with_activation(replace(task, engine=nth), mode)
+        if task.engine != 0:
+            yield with_activation(task, mode)
+            return
+        for nth in range(MOST_TIMED if bound else 1):
+            for has_bias_pass in _bias_passes(task):
+                yield with_activation(replace(task, engine=nth, has_bias_pass=has_bias_pass), mode)
+
+
+def _bias_passes(task: Convolution) -> tuple[bool, ...]:
+    """Whether to add the bias in a second pass, the likelier way first. That pass is compiled."""
+    if "bias" not in task.views or task.out.size < LAUNCH_BOUND or task.dtype == "float64":
+        return (False,)
+    is_depthwise = task.geometry.groups == task.views["x"].shape[1] > 1
+    return is_depthwise, not is_depthwise
 
 
 def _check_fit(shapes: dict[str, Ints], y: Ints, written: str) -> None:

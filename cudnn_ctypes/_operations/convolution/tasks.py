@@ -16,7 +16,7 @@ from cudnn_ctypes._legacy.handle import Call
 from cudnn_ctypes._legacy.leases import thread_lease
 from cudnn_ctypes._operations.activation import functions as activation
 from cudnn_ctypes._operations.convolution import choice, trial
-from cudnn_ctypes._operations.convolution.calls import PARTS, Problem, graph_call
+from cudnn_ctypes._operations.convolution.calls import PARTS, Problem, bias_call, graph_call
 from cudnn_ctypes._operations.convolution.geometry import Geometry
 
 LEGACY = "legacy"
@@ -33,6 +33,7 @@ class Convolution(BlendedTask):
     geometry: Geometry
     tf32: bool
     relu: bool = False
+    has_bias_pass: bool = False  # many of the fastest engines take no bias
     # The nth that is fit; or a user's engine, "legacy", or "legacy_" and an algorithm.
     engine: int | Engine | str = 0
 
@@ -65,6 +66,8 @@ class Convolution(BlendedTask):
             handle = thread_lease(cuda.device().ordinal).handle
             algorithm = engine.partition("_")[2] if engine != LEGACY else None
             return [choice.safe_legacy_call(problem, algorithm, self.tf32, handle)]
+        if self.has_bias_pass:
+            return [choice.nth_graph_call(problem.unfused(), self.tf32, engine), bias_call(problem)]
         return [choice.nth_graph_call(problem, self.tf32, engine)]
 
     def trial(self, verdict: View) -> Task | None:

@@ -18,6 +18,7 @@ from conformance.results import Run
 from conformance.running import hunt, isolation
 from conformance.running.session import Session
 from conformance.running.workers import Crash
+from conformance.targets import screen
 from cudnn_ctypes._execution import compiler
 from cudnn_ctypes._graph.engines import Engine
 
@@ -93,6 +94,14 @@ def test_a_failure_says_how_a_program_would_reach_it(run):
         "engine=8,default (one that benchmarking could pick): wrong",
         "engine=9,default (reached only by index): wrong",
     ]
+
+
+def test_in_a_large_case_only_an_inexact_engine_runs_again(run, stand_in, monkeypatch):
+    monkeypatch.setattr(screen, "LARGE_BYTES", 1)
+    errors = itertools.cycle([2.0**-20, 2.0**-19])
+    result = run(SOUND, PretendEngine(noted(7, "FFT"), act=adds(errors.__next__)))
+    assert (result.status, result.kinds) == ("fail", ("unrepeatable",))
+    assert stand_in.driver.log.count(("engine 0", None)) == 1
 
 
 def test_with_no_nvrtc_the_cpu_judges_each_engine(run, monkeypatch):

@@ -18,7 +18,7 @@ from conformance.cases import catalog
 from conformance.targets import numpy as kernels
 from cudnn_ctypes._execution import tasks
 from cudnn_ctypes._graph.engines import Engine
-from cudnn_ctypes._operations.convolution import choice
+from cudnn_ctypes._operations.convolution import choice, functions
 
 CHANCE = np.random.default_rng(0)
 X, W, BIAS, DY = (
@@ -192,6 +192,29 @@ def test_bind_takes_the_fastest_engine_that_is_right(
     launched(stand_in)
     assert_array_equal(step().numpy(), expected)
     assert launched(stand_in) == ["engine 12"]
+    stand_in.driver.prices["engine 10"] = 1  # another engine could give other bits
+    cudnn.bind(*arguments)()
+    assert launched(stand_in) == ["engine 12"]
+
+
+@pytest.mark.parametrize("groups", [1, 64])
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 2, 3, 1)])
+@pytest.mark.parametrize("activation", [None, "relu"])
+def test_a_large_output_may_get_its_bias_in_a_second_pass(
+    any_gpu, monkeypatch, groups, order, activation
+):
+    monkeypatch.setattr(functions, "_bias_passes", lambda task: (True,))
+    x, w, bias = (
+        CHANCE.integers(-3, 4, shape).astype("f")
+        for shape in [(2, 64, 5, 7), (64, 64 // groups, 1, 1), 64]
+    )
+    x[1, 3, 2, 2] = np.nan
+    options = {"groups": groups, "activation": activation}
+    with np.errstate(invalid="ignore"):
+        expected = kernels.convolution(x, w, bias=bias, **options, out=np.empty_like(x))
+    x, w, bias = on_gpu(x.transpose(order), w, bias)
+    y = cudnn.convolution(x.transpose(*np.argsort(order)), w, bias=bias, **options)
+    assert_array_equal(y.numpy(), expected)
 
 
 @pytest.mark.parametrize("any_gpu", ["stand-in"], indirect=True)
