@@ -48,9 +48,18 @@ LAYOUTS = {
         lambda a, s: np.lib.stride_tricks.as_strided(a, s, (0, *a.strides[1:])),
     ),
 }
+# For (batch, heads, length, size).
+HEAD_LAYOUTS = {
+    "bhsd": LAYOUTS["nchw"],
+    "bshd": Layout(lambda s: (s[0], s[2], s[1], *s[3:]), lambda a, s: a.swapaxes(1, 2)),
+    "packed": Layout(lambda s: (s[0], s[2], 3, s[1], s[3]), lambda a, s: a[:, :, 1].swapaxes(1, 2)),
+    "offset": LAYOUTS["offset"],
+    "gapped": Layout(lambda s: (*s[:3], s[3] + 4), lambda a, s: a[..., :-4]),
+}
+EVERY_LAYOUT = LAYOUTS | HEAD_LAYOUTS
 
 
 def view_of(layout: str, shape: Ints) -> View:
     """The strides that a layout gives a tensor, in elements."""
-    storage, view = LAYOUTS[layout]
+    storage, view = EVERY_LAYOUT[layout]
     return View(shape, view(np.empty(storage(shape), np.int8), shape).strides)

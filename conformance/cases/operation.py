@@ -3,7 +3,7 @@
 import importlib
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from importlib.util import find_spec
@@ -16,6 +16,8 @@ from conformance.cases.shapes import Box, lessened
 
 if TYPE_CHECKING:
     from conformance.judging.defect import Defect
+
+Compute = Callable[[Case, Arrays], Arrays]  # the target's outputs for a case on some inputs
 
 
 class Arguments(NamedTuple):
@@ -46,6 +48,7 @@ class Operation(ABC):
     options: Mapping[str, Option]
     is_elementwise = False  # then it has no sums, and `sweep` can check its forward direction
     hunts_large_cases = False  # whether `hunt` should favour it among the largest sizes
+    hunt_share = 1.0  # of its turns that it takes among others, if each case needs a compiler
     is_screened = False  # whether its results are mostly exact, so that the GPU can clear engines
 
     @abstractmethod
@@ -95,6 +98,10 @@ class Operation(ABC):
     def stored(self, case: Case, estimate: Estimate, old: Array) -> Estimate:
         """What an output must hold, given the result and its old contents."""
         return estimate
+
+    def inputs_with(self, case: Case, compute: Compute) -> Arrays:
+        """The inputs, where some depend on what the target chooses, such as a random mask."""
+        return self.inputs(case)
 
     def chain(self, case: Case) -> Chain | None:
         return None

@@ -3,6 +3,7 @@
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from conformance.cases.case import Arrays, Case, Role
 from conformance.cases.operation import Chain
 from conformance.judging.arena import Arena, side_effects
 from conformance.judging.defect import suspects
-from conformance.judging.finding import Finding
+from conformance.judging.finding import Finding, FindingError
 from conformance.judging.judge import Tally, digest
 from conformance.results import Result, Status
 from conformance.targets.base import StrayWriteError, Target, stop_if_context_is_lost
@@ -31,11 +32,15 @@ def run_case(
     try:
         for name in case.outputs:
             case.tensors[name].format.exact  # noqa: B018  (raises where it cannot be judged)
-        before = prepared(case, inputs)
+        with np.errstate(all="ignore"):
+            inputs = inputs or case.operation.inputs_with(case, partial(_outputs, target))
+        before, inputs = prepared(case, inputs), None
         after = before.copy()
         findings = attempt(target, case, after)
     except NotImplementedError as reason:
         return Result(case.id, "unsupported", message=str(reason))
+    except FindingError as error:
+        findings = [error.finding]
     if findings:
         return _controlled(result_of(case, target.name, findings), case, target)
     outputs = {name: after.arrays[name] for name in case.outputs}
@@ -58,6 +63,13 @@ def run_case(
     stable = repeatable and all(finding.kind != "unrepeatable" for finding in findings)
     result.digest = first if stable else None
     return result
+
+
+def _outputs(target: Target, case: Case, inputs: Arrays) -> Arrays:
+    arena = prepared(case, inputs)
+    for finding in attempt(target, case, arena):
+        raise FindingError(finding)
+    return {name: arena.arrays[name] for name in case.outputs}
 
 
 def _shows_nothing(tallies: Sequence[Tally]) -> str | None:

@@ -12,3 +12,10 @@ class Finding(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.text}"
+
+
+class FindingError(Exception):
+    """A finding from before the call that is judged."""
+
+    def __init__(self, finding: Finding) -> None:
+        self.finding = finding

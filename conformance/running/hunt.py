@@ -27,6 +27,9 @@ def draw(chance: random.Random, operations: Sequence[str], least: int, most: int
     """A valid random case of about `least` to `most` elements."""
     while True:
         operation = OPERATIONS[chance.choice(operations)]
+        share = operation.hunt_share
+        if share < 1 and len(operations) > 1 and chance.random() > share:
+            continue
         size, (forward, *gradients) = log_uniform(chance, most, least), operation.directions
         share = chance.random() / GRADIENT_SHARE
         direction = gradients[int(share * len(gradients))] if share < 1 and gradients else forward

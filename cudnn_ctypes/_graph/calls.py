@@ -21,6 +21,10 @@ CACHED_PLANS = 256
 _NO_ENGINE = "the graph API has no engine for these tensors"
 
 
+class Int32(int):
+    """A scalar that is not passed as a float."""
+
+
 class GraphCall(NamedTuple):
     """One execution of a graph. Tensors and scalars go by their unique ids."""
 
@@ -28,6 +32,7 @@ class GraphCall(NamedTuple):
     tensors: Mapping[int, Tensor]
     scalars: Mapping[int, float]
     engine: Engine | None = None  # by default, the heuristics' first choice
+    scratch: int = 0  # bytes at the workspace's start, for tensors that lie there
 
     def graph(self) -> engines.Graph:
         """The graph on the active device, which can list its engines."""
@@ -111,7 +116,7 @@ class _Launchable(NamedTuple):
 
     @property
     def workspace(self) -> int:
-        return self.plan.workspace
+        return self.call.scratch + self.plan.workspace
 
     def variant_pack(self, addresses: Sequence[int], scalars: Mapping[int, int] = {}) -> Descriptor:
         """Where the tensors, the workspace and the scalars lie."""
@@ -120,11 +125,14 @@ class _Launchable(NamedTuple):
             "VARIANT_PACK",
             unique_ids=[*scalars, *tensors],
             data_pointers=[ctypes.c_void_p(at) for at in (*scalars.values(), *tensors.values())],
-            workspace=ctypes.c_void_p(addresses[WORKSPACE]),
+            workspace=ctypes.c_void_p(addresses[WORKSPACE] + self.call.scratch),
         )
 
     def prepare(self, handle: BaseHandle, addresses: Sequence[int]) -> Callable[[], int]:
-        scalars = {uid: ctypes.c_float(value) for uid, value in self.call.scalars.items()}
+        scalars = {
+            uid: ctypes.c_int32(value) if isinstance(value, Int32) else ctypes.c_float(value)
+            for uid, value in self.call.scalars.items()
+        }
         pack = self.variant_pack(addresses, {k: ctypes.addressof(v) for k, v in scalars.items()})
         plan, execute = self.plan, raw.undeclared(self.function)
         arguments = handle.pointer, plan.descriptor.pointer, pack.pointer

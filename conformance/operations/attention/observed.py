@@ -1,0 +1,71 @@
+"""What a target chooses for itself: its dropout mask, and the statistic of a query with no key.
+
+Both are read from its forward direction, so a backward direction that disagrees with it fails.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from conformance.cases.case import Arrays, Case
+from conformance.cases.numerics import Array
+from conformance.cases.operation import Compute
+from conformance.judging.finding import Finding, FindingError
+from conformance.operations.attention import geometry, table
+
+_DEVIATIONS = 6
+_COARSEST_PROBABILITY = 2.0**-8  # kernels may compare one random byte with it
+
+
+def forward_of(case: Case) -> Case:
+    if not case.is_gradient:
+        return case
+    plain = case.but(engine=None, knobs=0, bias_gradient=False, deterministic=False)
+    plain = plain.but(out=case["y"] or case["in"], y=None)
+    return replace(plain, direction=geometry.FORWARD, configuration=None)
+
+
+def forward_outputs(case: Case, inputs: Arrays, compute: Compute) -> Arrays:
+    forward = forward_of(case)
+    given = {name: inputs[name] for name in ("q", "k", "v", "bias") if name in inputs}
+    return compute(forward, given | table.inputs(forward))
+
+
+def dropout_mask(case: Case, inputs: Arrays, compute: Compute) -> Array:
+    """With equal scores and rows of the identity in v, the output is a block of the mask."""
+    probe = {name: np.zeros_like(array) for name, array in inputs.items()}
+    kept = np.zeros(geometry.scores_shape(case), np.int8)
+    is_seen = np.zeros(kept.shape, bool)
+    sequences, size = geometry.sequences(case), geometry.value_size(case)
+    for start in range(0, case["keys"], size):
+        for one in sequences:
+            probe["v"][one.entry, :, one.keys] = np.eye(one.lengths[1], size, -start)
+        out = forward_outputs(case, probe, compute)["out"]
+        for one in sequences:
+            block = kept[one.number, :, : one.lengths[0], start : start + size]
+            block[...] = out[one.entry, :, one.queries, : block.shape[2]] > 0
+    for one in sequences:
+        is_seen[one.number, :, : one.lengths[0], : one.lengths[1]] = geometry.visible(case, one)
+    _check_random(kept, is_seen, 1 - case["dropout"])
+    return kept
+
+
+def _check_random(kept: Array, is_seen: Array, share: float) -> None:
+    """Any mask passes against itself. So it must keep its share, and not repeat along an axis."""
+    if not (count := int(is_seen.sum())):
+        return
+    actual, variance = float(kept[is_seen].mean()), share * (1 - share)
+    if abs(actual - share) > _COARSEST_PROBABILITY + _limit(count, variance):
+        raise FindingError(Finding("wrong", f"dropout keeps {actual:.3f}, and not {share:g}"))
+    centred = (kept - np.float32(actual)) * is_seen
+    for axis, name in enumerate(("entries", "heads", "queries", "keys")):
+        values, seen = np.moveaxis(centred, axis, 0), np.moveaxis(is_seen, axis, 0)
+        pairs = int((seen[1:] & seen[:-1]).sum())
+        if pairs and abs((values[1:] * values[:-1]).sum() / pairs) > _limit(pairs, variance**2):
+            raise FindingError(Finding("wrong", f"neighbouring {name} share their dropout mask"))
+
+
+def _limit(count: int, variance: float) -> float:
+    """Bernstein's bound on the mean of that many independent values within [-1, 1]."""
+    return _DEVIATIONS * math.sqrt(variance / count) + _DEVIATIONS**2 / (3 * count)

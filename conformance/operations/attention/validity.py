@@ -1,0 +1,60 @@
+"""Which attention ids make sense, and the one spelling of each."""
+
+import math
+
+from conformance.cases.case import Case
+from conformance.cases.engines import LEGACY, engine_of
+from conformance.operations.attention import data, geometry
+
+DTYPES = ("float16", "bfloat16")
+MOST_WORK = 2**37  # scores times 256 and the two head sizes; about a minute on one core
+MOST_DROPOUT_SCORES = 2**24
+
+
+def normalized(case: Case) -> Case:
+    if len(case.shape) != 4:
+        raise ValueError("the shape is that of q: batch, heads, queries and size")
+    if case.dtype not in DTYPES:
+        raise ValueError(f"the dtype must be {' or '.join(DTYPES)}")
+    if 0 in [case[name] for name in ("keys", "key_heads", "value_size", "window")]:
+        raise ValueError("keys, key_heads, value_size and window must be at least 1")
+    if case["causal"] and case["ahead"]:
+        raise ValueError("causal means ahead=0")
+    _, heads, queries, size = case.shape
+    defaults = {"key_heads": heads, "value_size": size, "ahead": 0, "y": case["in"]}
+    case = case.but(keys=case["keys"] or queries, causal=case["causal"] or case["ahead"] == 0)
+    case = case.but(None, **{name: None for name in defaults if case[name] == defaults[name]})
+    if reason := _against_sizes(case) or _against_options(case):
+        raise ValueError(reason)
+    return case
+
+
+def _against_sizes(case: Case) -> str | None:
+    (batch, heads, queries, size), scores = case.shape, math.prod(geometry.scores_shape(case))
+    if heads % geometry.key_heads(case):
+        return "key_heads must divide the heads"
+    if (work := scores * (256 + size + geometry.value_size(case))) > MOST_WORK:
+        return f"its reference costs 2^{math.log2(work):.1f}, and the limit is 2^37"
+    for given, longest in zip(geometry.lengths(case), (queries, case["keys"]), strict=True):
+        if len(given) != batch or not 0 < max(given) <= longest:
+            return "lengths must have one value for each entry, not all 0, that fits the shape"
+    if case["bias"] and case["bias"] not in [(n, h) for n in (1, batch) for h in (1, heads)]:
+        return "bias is ENTRIESxHEADS, each either 1 or as in the shape"
+    if not 0 <= case["dropout"] < 1 or (case["dropout"] and scores > MOST_DROPOUT_SCORES):
+        return "dropout must be from 0 to under 1, on at most 2^24 scores"
+    return "scale must be positive" if case["scale"] is not None and case["scale"] <= 0 else None
+
+
+def _against_options(case: Case) -> str | None:
+    own = ("inference",) if case.is_gradient else ("bias_gradient", "deterministic", "y")
+    if misplaced := [name for name in own if case[name]]:
+        return f"{misplaced[0]} is not for the {case.direction} direction"
+    if (case["bias_gradient"] or case["data"] in data.MASKING) and not case["bias"]:
+        return "this needs a bias, such as bias=1x1"
+    if case["bottom_right"] and geometry.ahead(case) is None and not case["window"]:
+        return "bottom_right needs causal, window or ahead"
+    if case["ragged"] and not {case["in"], case["out"], case["y"]} <= {"bshd", "packed", None}:
+        return "a ragged batch needs in and out to be bshd or packed"
+    if case["stats"] and (case["ragged"] or case["inference"]):
+        return "stats is not for ragged or inference"
+    return "attention has no legacy call" if engine_of(case).startswith(LEGACY) else None
