@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     )
     from cudnn_ctypes._operations.convolution.objects import ConvolutionDescriptor, FilterDescriptor
     from cudnn_ctypes._operations.handle import Handle
+    from cudnn_ctypes._operations.norm.functions import norm, norm_backward
     from cudnn_ctypes._operations.pooling.functions import pool, pool_backward
     from cudnn_ctypes._operations.pooling.objects import PoolingDescriptor
     from cudnn_ctypes._operations.softmax.functions import softmax, softmax_backward
@@ -49,6 +50,7 @@ else:
         ],
         "_operations.convolution.objects": ["ConvolutionDescriptor", "FilterDescriptor"],
         "_operations.handle": ["Handle"],
+        "_operations.norm.functions": ["norm", "norm_backward"],
         "_operations.pooling.functions": ["pool", "pool_backward"],
         "_operations.pooling.objects": ["PoolingDescriptor"],
         "_operations.softmax.functions": ["softmax", "softmax_backward"],
@@ -90,6 +92,8 @@ __all__ = [
     "convolution",
     "convolution_backward_data",
     "convolution_backward_filter",
+    "norm",
+    "norm_backward",
     "pool",
     "pool_backward",
     "raw",

@@ -26,6 +26,7 @@ class Option(NamedTuple):
     default: Any = None
     changes_inputs: bool = True  # false for one that only says how to compute, as an engine does
     picks_plans: bool = False  # cases that differ in it share no plan, so workers can divide them
+    keeps_plans: bool = False  # cases that differ only in it share all plans, and so one worker
 
 
 class Role(Flag):

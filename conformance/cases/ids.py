@@ -53,6 +53,16 @@ def engine(case_id: str) -> str | None:
     return dict(word.partition("=")[::2] for word in parts.rest).get("engine", "")
 
 
+def planned_problem(case_id: str) -> Parts:
+    """What the ids of cases that have the very same plans have in common."""
+    parts = split(case_id)
+    if parts.operation not in OPERATIONS:
+        return parts
+    known, (shape, *given) = OPERATIONS[parts.operation].options, parts.rest
+    kept = (word for word in given if not known[word.partition("=")[0]].keeps_plans)
+    return parts._replace(rest=(shape, *kept))
+
+
 def plan_family(case_id: str) -> Parts:
     """What the ids of cases that may share a plan have in common. Each example stands alone."""
     parts = split(case_id)

@@ -30,9 +30,9 @@ def batches(sizes: Mapping[str, int]) -> list[list[str]]:
     def groups() -> Iterator[tuple[int, list[str]]]:
         for family, members in itertools.groupby(sizes, ids.plan_family):
             batch, total = list[str](), 0
-            for case_id in members:
-                batch.append(case_id)
-                total += sizes[case_id] + _overhead(case_id)
+            for _, group in itertools.groupby(members, ids.planned_problem):
+                batch += (alike := list(group))
+                total += sum(sizes[case_id] for case_id in alike) + _overhead(alike[0])
                 if total >= BATCH_ELEMENTS:
                     yield total, batch
                     batch, total = [], 0

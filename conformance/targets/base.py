@@ -76,7 +76,8 @@ def call(
     arrays, positional, keywords = case.operation.arguments(case, arrays)
     inputs = {key: convert(array) for key, array in arrays.items()}
     keywords = {key: convert(v) if isinstance(v, np.ndarray) else v for key, v in keywords.items()}
-    outputs = tuple(inputs.pop(key) for key in case.outputs)
+    positional = tuple(convert(v) if isinstance(v, np.ndarray) else v for v in positional)
+    outputs = tuple(inputs.pop(key) for key in case.outputs if key not in keywords)
     out = outputs if len(outputs) > 1 else outputs[0]
     getattr(module, name)(*inputs.values(), *positional, **keywords, out=out, **extra)
 

@@ -43,15 +43,18 @@ class Device:
         is_blend = (alpha, beta) != (1, 0)
         decline(is_blend and out.itemsize < 4, "blend that rounds once, below float32")
         decline(np.may_share_memory(inputs[0], out), "in-place form of every kernel")
-        result = kernel(*map(self._tensor, inputs))
+        result = kernel(*map(self.tensor, inputs))
         if is_blend:
-            result = alpha * result + beta * self._tensor(out) if beta else alpha * result
+            result = alpha * result + beta * self.tensor(out) if beta else alpha * result
+        self.store(result, out)
+
+    def store(self, result: Any, out: Array) -> None:
         bits = result.view(getattr(torch, _integer(out))).cpu().numpy()
         if bits.shape != out.shape:  # the assignment would broadcast
             raise ValueError(f"PyTorch's output has the shape {bits.shape}, not {out.shape}")
         out.view(bits.dtype)[...] = bits
 
-    def _tensor(self, array: Array) -> Any:
+    def tensor(self, array: Array) -> Any:
         if min(array.strides) < 0:  # PyTorch has no such views
             array = array.copy()
         # As integers, because PyTorch does not read NumPy's bfloat16.

@@ -45,8 +45,7 @@ def bind(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Callable
     options, types = normalized(inner.options_type(**given))
     if any(output is None for output in outputs):
         outputs = completed(inner, options, types, inputs, outputs, stream)
-    result = outputs if len(outputs) > 1 else outputs[0]
-    return _step(inner, options, inputs + outputs, stream, result)
+    return _step(inner, options, inputs + outputs, stream, inner.returned(outputs))
 
 
 def _step(

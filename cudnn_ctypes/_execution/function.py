@@ -32,6 +32,7 @@ class ArrayFunction(ABC, Generic[Options]):
     ) -> None:
         self.direction, self.in_place = direction, in_place
         self.inputs, self.outputs, self.names = tuple(inputs), tuple(outputs), (*inputs, *outputs)
+        self.returned_names = self.outputs  # any others follow them, and are only updated
 
     def public(self, function: Function) -> Function:
         """Mark the function that users call, so that `bind` knows it."""
@@ -47,11 +48,17 @@ class ArrayFunction(ABC, Generic[Options]):
 
     def unpacked(self, out: Any) -> tuple[Any, ...]:
         """The outputs that an `out` argument gives."""
-        if len(self.outputs) == 1 or out is None:
-            return (out,) * len(self.outputs)
-        if not isinstance(out, tuple) or len(out) != len(self.outputs):
-            raise ArgumentTypeError(f"out must be a tuple of {', '.join(self.outputs)}")
+        names = self.returned_names
+        if len(names) == 1 or out is None:
+            return (out,) * len(names)
+        if not isinstance(out, tuple) or len(out) != len(names):
+            raise ArgumentTypeError(f"out must be a tuple of {', '.join(names)}")
         return out
+
+    def returned(self, outputs: tuple[Any, ...]) -> Any:
+        """What the public function returns: one output, or a tuple of them."""
+        count = len(self.returned_names)
+        return outputs[:count] if count > 1 else outputs[0]
 
     @abstractmethod
     def results(self, inputs: Tensors, options: Options) -> Tensors:

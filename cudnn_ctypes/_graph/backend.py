@@ -85,7 +85,8 @@ _PLAIN_TYPES: dict[type, tuple[str, Any]] = {
 @functools.cache
 def _attribute_name(kind: str, name: str) -> Any:
     """Some attributes abbreviate their descriptor's name."""
-    return getattr(raw, f"CUDNN_ATTR_{kind.replace('BACKWARD_', 'BWD_')}_{name.upper()}")
+    short = kind.replace("NORM_FORWARD", "NORM_FWD").replace("NORM_BACKWARD", "NORM_BWD")
+    return getattr(raw, f"CUDNN_ATTR_{short.replace('BACKWARD_', 'BWD_')}_{name.upper()}")
 
 
 @functools.cache

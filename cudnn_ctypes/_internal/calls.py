@@ -15,6 +15,8 @@ from cudnn_ctypes._operations.convolution import algorithms as convolution_algor
 from cudnn_ctypes._operations.convolution import calls as convolution
 from cudnn_ctypes._operations.convolution import hazards as convolution_hazards
 from cudnn_ctypes._operations.convolution.geometry import Geometry
+from cudnn_ctypes._operations.norm import algorithms as norm_algorithms
+from cudnn_ctypes._operations.norm import calls as norm
 from cudnn_ctypes._operations.pooling import calls as pooling
 from cudnn_ctypes._operations.pooling import hazards as pooling_hazards
 from cudnn_ctypes._operations.pooling.windows import Windows
@@ -42,6 +44,8 @@ __all__ = [
     "convolution_algorithms",
     "convolution_hazards",
     "execute",
+    "norm",
+    "norm_algorithms",
     "pooling",
     "pooling_hazards",
     "softmax",

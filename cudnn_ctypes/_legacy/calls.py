@@ -23,10 +23,12 @@ class Workspace(NamedTuple):
     """Two arguments: a pointer to scratch memory, and its size in bytes."""
 
     size: int
+    start: int = 0  # where it lies in the call's scratch memory, if there are two such
 
 
 # A tensor stands for its address alone. A resource is a descriptor that a user has made.
-Argument: TypeAlias = int | float | Scalar | Recipe | Resource | Tensor | Workspace
+# None is a null pointer.
+Argument: TypeAlias = int | float | Scalar | Recipe | Resource | Tensor | Workspace | None
 
 
 class LegacyCall(NamedTuple):
@@ -86,7 +88,9 @@ class _Launchable:
 
     def _add(self, argument: Argument) -> None:
         place = len(self._arguments)
-        if isinstance(argument, Resource):
+        if argument is None:
+            self._arguments.append(None)
+        elif isinstance(argument, Resource):
             self._descriptors.append(argument)
             self._arguments.append(_as_pointer(argument.pointer.value))
         elif isinstance(argument, Tensor):
@@ -96,8 +100,8 @@ class _Launchable:
         elif isinstance(argument, Scalar):
             self._arguments.append(ctypes.byref(scalar_type(argument.dtype)(argument.value)))
         elif isinstance(argument, Workspace):
-            self.workspace = argument.size
-            self._addresses.append((place, WORKSPACE, 0))
+            self.workspace = max(self.workspace, argument.start + argument.size)
+            self._addresses.append((place, WORKSPACE, argument.start))
             self._arguments += None, ctypes.c_size_t(argument.size)
         else:
             c_type = ctypes.c_double if isinstance(argument, float) else ctypes.c_int

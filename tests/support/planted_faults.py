@@ -25,7 +25,7 @@ class Call:
     def __init__(self, function, arguments):
         self._function, self._arguments = function, arguments
         self.__dict__.update(arguments)
-        self.format = FORMATS[self.out.dtype.name]
+        self.format = FORMATS[(self.out[0] if isinstance(self.out, tuple) else self.out).dtype.name]
 
     def run(self, **changes):
         """Make the sound call, with some arguments changed."""

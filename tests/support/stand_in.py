@@ -13,6 +13,7 @@ from ctypes import c_double, c_float, c_void_p
 
 import numpy as np
 import stand_in_graph
+import stand_in_norm
 from cuda.bindings import driver as bindings
 
 from conformance.targets import numpy as kernels
@@ -202,7 +203,7 @@ def refuse_unless(condition):
         raise RefusedError
 
 
-class Kernels:
+class Kernels(stand_in_norm.BatchNormKernels):
     """cuDNN's handle and compute functions."""
 
     def __init__(self, driver):
@@ -235,6 +236,9 @@ class Kernels:
 
     def cudnnSetStream(self, handle, stream):
         self.streams[handle] = stream or 0
+
+    def array(self, descriptor, pointer):
+        return memory.unreadable_array(pointer, *borrowed(TensorDescriptor, descriptor)._read())
 
     def _unpack(self, name, handle, arguments):
         alpha, *tensors, beta, out_descriptor, out_pointer = arguments
@@ -315,7 +319,7 @@ class Kernels:
 
     def cudnnConvolutionBiasActivationForward(self, *arguments):
         *plain, _, _, bias_descriptor, bias, activation, y_descriptor, y = arguments
-        bias = memory.unreadable_array(bias, *borrowed(TensorDescriptor, bias_descriptor)._read())
+        bias = self.array(bias_descriptor, bias)
         mode = ctypes.c_int()
         raw.cudnnGetActivationDescriptor(activation, mode, ctypes.c_int(), c_double())
         relu = "relu" if mode.value == raw.CUDNN_ACTIVATION_RELU else None

@@ -13,6 +13,7 @@ from ctypes import c_void_p
 from typing import NamedTuple
 
 import numpy as np
+import stand_in_norm
 
 from conformance.targets import numpy as kernels
 from conformance.targets.storage import load
@@ -140,6 +141,8 @@ def execute(driver, plan, pack):
             sound = functools.partial(convolve, ports, *(about[name] for name in names), **blend)
             driver.log.append((f"engine {pretend.engine.number}", None))
             pretend.act(sound, ports, packs[pack]._attributes["workspace"].value)
+        elif "scale_desc" in given:
+            stand_in_norm.run_node(given, ports)
         else:
             _resample(given, **ports)
 

@@ -85,7 +85,7 @@ def test_inputs_keep_their_dtype_strides_and_alignment(target, layout):
     from conformance.targets.torch import Device
 
     x = prepared(ids.parse(f"activation/relu/forward/bfloat16/2x3x4x5/in={layout}")).arrays["x"]
-    tensor = Device(target.removeprefix("torch-"))._tensor(x)
+    tensor = Device(target.removeprefix("torch-")).tensor(x)
     assert str(tensor.dtype) == "torch.bfloat16"
     assert tuple(2 * step for step in tensor.stride()) == x.strides
     assert tensor.data_ptr() % 16 == x.ctypes.data % 16

@@ -1,0 +1,1 @@
+"""Batch, instance, layer and RMS normalization."""
