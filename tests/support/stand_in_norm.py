@@ -87,7 +87,9 @@ def run_node(given, ports):
         first = next((axis for axis, n in enumerate(scale.shape) if n > 1), x.ndim - 1)
         scale = scale.reshape(scale.shape[first:])
     if "dydesc" in ports:
-        out = tuple(ports[port] for port in ("dxdesc", "dscale_desc", "dbias_desc") if port in ports)
+        out = tuple(
+            ports[port] for port in ("dxdesc", "dscale_desc", "dbias_desc") if port in ports
+        )
         kernels.norm_backward(ports["dydesc"], x, mode, scale, *saved, out=out)
         return
     training, y = given["phase"] == raw.CUDNN_NORM_FWD_TRAINING, ports["ydesc"]

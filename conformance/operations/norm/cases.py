@@ -16,7 +16,11 @@ from conformance.operations.norm import data, geometry, problems
 
 _FEW = ("typical", "mixed")
 _FOR_LARGE, _LARGE = ("typical", "spike"), 2**15  # elements
-_FAR = ("large_mean", "large", "spike")  # a lone value's last bit then outweighs the root of epsilon
+_FAR = (
+    "large_mean",
+    "large",
+    "spike",
+)  # a lone value's last bit then outweighs the root of epsilon
 
 
 def default(operation: Operation) -> Iterator[Case]:

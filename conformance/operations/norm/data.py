@@ -113,7 +113,9 @@ def inputs(case: Case) -> dict[str, Array]:
     found = {"x": x}
     for name, tensor in case.tensors.items():
         if name in values and (name in geometry.RUNNING or name not in case.outputs):
-            full = np.broadcast_to(tensor.format.rounded(values[name]), geometry.full_shape(case, name))
+            full = np.broadcast_to(
+                tensor.format.rounded(values[name]), geometry.full_shape(case, name)
+            )
             found[name] = full.reshape(tensor.shape)
     return found
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cudnn_ctypes._arguments import real
@@ -69,7 +70,7 @@ class _Norm(ArrayFunction[Options]):
         for name in unsaved:
             views[name], dtypes[name] = expected_tensors(mode, inputs, ())[name]
         task = Norm(
-            **vars(placement) | {"views": views, "dtypes": dtypes},
+            **vars(replace(placement, views=views, dtypes=dtypes)),
             mode=mode,
             epsilon=float(options.epsilon),
             momentum=float(options.momentum),

@@ -24,6 +24,7 @@ FROZEN = {
     "other": "6e95bb4443c70b53",
     "whole rows": "13243e6dc719f606",
     "convolution": "ccada9e4c6f1c53b",
+    "norm": "652c4385919264c9",
 }
 
 
@@ -78,6 +79,15 @@ def digests():
         for direction in ("forward", "backward_data", "backward_filter")
         for dtype in ("bfloat16", "float32")
         for rest in ("in=nhwc", "data=signs", "data=typical")
+    ]
+    groups["norm"] = [
+        f"norm/{call.format(dtype)}/data={pattern}"
+        for call in (
+            *("batch/forward/{}/3x9x5/running", "batch/forward/{}/3x9x5/inference"),
+            *("instance/backward/{}/3x4x7", "layer/backward/{}/9x33", "rms/backward/{}/9x33"),
+        )
+        for dtype in FLOATS
+        for pattern in ("typical", "large_mean", "constant", "small", "spike", "nan", "mixed")
     ]
     found = {}
     for name, group in groups.items():

@@ -51,6 +51,13 @@ CONFORMING = [
         )
     ),
     "convolution/plain/forward/float32/2x4x6x7/filters=8/window=2/bias/activation=relu",
+    *(
+        f"norm/{mode}/{direction}/float32/3x4x5x6/data=mixed"
+        for mode in ("batch", "instance", "layer", "rms")
+        for direction in ("forward", "backward")
+    ),
+    "norm/batch/forward/float16/3x8x5x6/running/momentum=0.5/in=nhwc/out=nhwc",
+    "norm/batch/forward/float32/3x8x5/inference",
 ]
 
 
