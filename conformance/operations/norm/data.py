@@ -46,7 +46,8 @@ class _Groups:
 
 
 def _typical(groups: _Groups) -> Array:
-    result: Array = (groups.noise() + groups.sizes("mean", -2, 0)) * groups.sizes("spread", -1, 0)
+    spread = abs(groups.sizes("spread", -1, 0))
+    result: Array = (groups.noise() + groups.sizes("mean", -2, 0)) * spread
     return result
 
 

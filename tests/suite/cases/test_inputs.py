@@ -24,7 +24,7 @@ FROZEN = {
     "other": "6e95bb4443c70b53",
     "whole rows": "13243e6dc719f606",
     "convolution": "ccada9e4c6f1c53b",
-    "norm": "652c4385919264c9",
+    "norm": "a2c16b0b0d06df53",
 }
 
 
