@@ -64,7 +64,7 @@ AWKWARD = [
     "instance/float64/3x5x6x7/engine=precompiled",
 ]
 HUGE = [
-    f"batch/float16/32x64x112x112/running/{_NHWC}/{_ONE}",
+    f"batch/float16/32x256x56x56/running/{_NHWC}/{_ONE}",
     "instance/bfloat16/8x64x256x256",
     "layer/bfloat16/8192x4096",
     "rms/bfloat16/8192x4096",
