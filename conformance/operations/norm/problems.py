@@ -65,7 +65,7 @@ AWKWARD = [
 ]
 HUGE = [
     f"batch/float16/32x256x56x56/running/{_NHWC}/{_ONE}",
-    "instance/bfloat16/8x64x256x256",
+    "instance/bfloat16/16x128x128x128",
     "layer/bfloat16/8192x4096",
     "rms/bfloat16/8192x4096",
 ]
