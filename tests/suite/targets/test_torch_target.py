@@ -51,6 +51,13 @@ CONFORMING = [
         )
     ),
     "convolution/plain/forward/float32/2x4x6x7/filters=8/window=2/bias/activation=relu",
+    *(
+        f"norm/{mode}/{direction}/float32/3x4x5x6/data=mixed"
+        for mode in ("batch", "instance", "layer", "rms")
+        for direction in ("forward", "backward")
+    ),
+    "norm/batch/forward/float16/3x8x5x6/running/momentum=0.5/in=nhwc/out=nhwc",
+    "norm/batch/forward/float32/3x8x5/inference",
 ]
 
 
@@ -85,7 +92,7 @@ def test_inputs_keep_their_dtype_strides_and_alignment(target, layout):
     from conformance.targets.torch import Device
 
     x = prepared(ids.parse(f"activation/relu/forward/bfloat16/2x3x4x5/in={layout}")).arrays["x"]
-    tensor = Device(target.removeprefix("torch-"))._tensor(x)
+    tensor = Device(target.removeprefix("torch-")).tensor(x)
     assert str(tensor.dtype) == "torch.bfloat16"
     assert tuple(2 * step for step in tensor.stride()) == x.strides
     assert tensor.data_ptr() % 16 == x.ctypes.data % 16
