@@ -19,6 +19,7 @@ from conformance.running.session import Session
 from conformance.system import limits
 
 SMALL = 2**16  # elements
+LEAST_LIMIT = 64  # elements; some operations have hardly any smaller case
 SMALL_CASES = 60  # drawn at a time
 GRADIENT_SHARE = 0.4
 
@@ -37,7 +38,7 @@ def draw(chance: random.Random, operations: Sequence[str], least: int, most: int
         case = operation.random_case(chance, dtype, direction, size)
         case = operation.varied(chance, case, size <= SMALL)
         with contextlib.suppress(ValueError):
-            if (case := ids.validated(case)).cost <= 2 * most:
+            if (case := ids.validated(case)).cost <= max(2 * most, LEAST_LIMIT):
                 return case
 
 

@@ -13,6 +13,7 @@ from conformance.operations.attention import data, geometry
 from conformance.operations.attention.validity import DTYPES
 
 MOST_SCORES = 2**22  # the reference then takes about as long as the compiler
+_SEVERAL_TILES = 2**17  # elements; a smaller case takes as long to compile
 _SIZES = (8, 16, 32, 40, 64, 64, 64, 72, 80, 96, 128, 128, 128, 160, 192, 256)
 
 
@@ -20,6 +21,7 @@ def random_case(operation: Operation, chance: random.Random, direction: str, siz
     head_size, batch = chance.choice(_SIZES), log_uniform(chance, 4)
     key_heads, group = log_uniform(chance, 3), chance.choice((1, 1, 1, 2, 4))
     rows = batch * key_heads * group
+    size = max(size, _SEVERAL_TILES) if chance.random() < 0.9 else size
     longest = max(2, min(size // (rows * head_size), math.isqrt(MOST_SCORES // rows)))
     queries = chance.choice((1, *[_length(chance, longest)] * 7))
     keys = chance.choice((queries, _length(chance, longest), _length(chance, longest)))
