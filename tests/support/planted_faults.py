@@ -43,7 +43,9 @@ def target_with(fault):
     """A target whose every call goes to `fault`. What that returns, if anything, is stored."""
 
     def faulty(function, *arguments, **keywords):
-        call = Call(function, inspect.signature(function).bind(*arguments, **keywords).arguments)
+        call = Call(
+            function, inspect.signature(function).bind_partial(*arguments).arguments | keywords
+        )
         if (result := fault(call)) is not None and result is not call.out:
             call.store(result)
 

@@ -25,6 +25,7 @@ FROZEN = {
     "whole rows": "13243e6dc719f606",
     "convolution": "ccada9e4c6f1c53b",
     "norm": "a2c16b0b0d06df53",
+    "attention": "d1ecfae0c4ae63b4",
 }
 
 
@@ -88,6 +89,17 @@ def digests():
         )
         for dtype in FLOATS
         for pattern in ("typical", "large_mean", "constant", "small", "spike", "nan", "mixed")
+    ]
+    groups["attention"] = [
+        f"attention/plain/{direction}/{dtype}/3x4x33x16/keys=70/key_heads=2/{rest}"
+        for direction in ("forward", "backward")
+        for dtype in ("float16", "bfloat16")
+        for rest in (
+            *(f"causal/data={name}" for name in ("typical", "flat", "peaked", "winner", "edges")),
+            *(f"data={name}" for name in ("rising", "very_negative", "very_positive")),
+            *(f"bias=1x4/data={name}" for name in ("masked_rows", "lowest_blocks")),
+            "lengths=0x9x33/ragged/in=packed/out=bshd",
+        )
     ]
     found = {}
     for name, group in groups.items():

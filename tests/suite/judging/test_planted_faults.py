@@ -6,7 +6,8 @@ import itertools
 import math
 
 import numpy as np
-import planted_faults_convolution  # noqa: F401  (importing plants them)
+import planted_faults_attention  # noqa: F401  (importing plants them)
+import planted_faults_convolution  # noqa: F401
 import planted_faults_math  # noqa: F401
 import planted_faults_norm  # noqa: F401
 import planted_faults_storage  # noqa: F401

@@ -58,6 +58,11 @@ CONFORMING = [
     ),
     "norm/batch/forward/float16/3x8x5x6/running/momentum=0.5/in=nhwc/out=nhwc",
     "norm/batch/forward/float32/3x8x5/inference",
+    *(
+        f"attention/plain/{direction}/float16/2x2x16x16/keys=24/{rest}/data=winner"
+        for direction in ("forward", "backward")
+        for rest in ("causal", "window=5/causal/bottom_right", "lengths=3x16/key_lengths=24x8")
+    ),
 ]
 
 
