@@ -13,6 +13,7 @@ from conformance.cases.numerics import Array, Estimate, roundings
 from conformance.operations.attention import geometry
 
 BLOCK_SCORES = 2**18
+LEAST_ROWS = 128  # with fewer, passing over the keys costs more than the scores do
 LIBRARY = 8  # roundings' worth of error in one exp or log: 4 ULP
 _ARGUMENT_ROUNDINGS = 6  # the scale, log2(e), their product, the bias, and the subtraction
 _FLUSHED = 2.0**-126  # the fast exponential has no subnormals
@@ -84,7 +85,7 @@ def _blocks(case: Case, inputs: Arrays) -> Iterator[Iterator[_Block]]:
         (count, key_count), first = sequence.lengths, sequence.queries.start
         keys = sequence.entry, head // group, sequence.keys
         k, v = (inputs[name][keys].astype(np.float64) for name in "kv")
-        step = max(16, BLOCK_SCORES // max(1, key_count))
+        step = max(LEAST_ROWS, BLOCK_SCORES // max(1, key_count))
         for start in range(0, count, step):
             rows = slice(start, min(count, start + step))
             queries = sequence.entry, head, slice(first + rows.start, first + rows.stop)

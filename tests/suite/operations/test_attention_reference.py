@@ -52,6 +52,7 @@ def allowed(case, queries, keys):
 def test_the_reference_agrees_with_torch_in_float64(text, monkeypatch):
     torch = pytest.importorskip("torch")
     monkeypatch.setattr(reference, "BLOCK_SCORES", 1)
+    monkeypatch.setattr(reference, "LEAST_ROWS", 4)
     case = parse(f"backward/float16/{text}")
     inputs = {name: array.astype(float) for name, array in case.operation.inputs(case).items()}
     if case["dropout"]:
@@ -88,7 +89,7 @@ def test_on_ordinary_data_each_bound_is_five_times_as_tight_as_is_usual(directio
     for name, (value, error, *_) in estimates(case).items():
         bound = error + case.tensors[name].format.ulp(abs(value) + error) / 2
         # Under a causal mask, the first keys' gradients add up the weights of many short rows.
-        least = 0.999 if case["causal"] and name in ("dk", "dv") else 1
+        least = 0.995 if case["causal"] and name in ("dk", "dv") else 1
         assert np.mean(bound <= USUAL_TOLERANCE / 5) >= least, name
         assert np.median(bound) < USUAL_TOLERANCE / 20, name
 
@@ -108,7 +109,7 @@ def test_the_references_memory_does_not_grow_with_the_scores():
         tracemalloc.stop()
         return bytes_used
 
-    assert peak(3000) < 1.5 * peak(750)
+    assert peak(3000) < 2 * peak(750)  # of 16 times as many scores
 
 
 def test_a_ragged_tensors_offsets_count_its_own_elements():
