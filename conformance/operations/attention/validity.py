@@ -7,7 +7,7 @@ from conformance.cases.engines import LEGACY, engine_of
 from conformance.operations.attention import data, geometry
 
 DTYPES = ("float16", "bfloat16")
-MOST_WORK = 2**37  # scores times 256 and the two head sizes; about a minute on one core
+MOST_WORK = 2**37  # scores times 256 and the two head sizes; half a minute on one core
 MOST_DROPOUT_SCORES = 2**24
 
 
