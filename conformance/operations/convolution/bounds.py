@@ -21,6 +21,7 @@ _LEAST_NORMAL_HALF = 2.0**-14
 _DEVIATIONS = 8  # standard deviations, for the transforms
 _FAST_SINE_ERROR = 6  # in units of a rounding: CUDA's __sinf is within 2^-21.4
 _WINOGRAD_ROUNDINGS = 18  # three transforms along two axes, with three roundings each
+_WINOGRAD_TILE = 4  # outputs along an axis; a thinner plane takes a whole tile too
 
 
 def notes_of(case: Case) -> frozenset[str]:
@@ -120,7 +121,9 @@ def transform_error(case: Case, notes: Collection[str], *inputs: Array) -> float
         added = case.shape[0] if is_filter else terms // taps
     elif any(note.startswith("WINOGRAD") for note in notes):
         gain, variance = _winograd_gain(max(case["window"])), _WINOGRAD_ROUNDINGS
-        added = terms // (16 if is_filter else taps)  # tiles of 4x4, or channels
+        images, _, *plane = geometry.shapes(case)["y"]
+        tiles = images * math.prod(-(-n // _WINOGRAD_TILE) for n in plane)
+        added = tiles if is_filter else terms // taps
     else:
         return 0.0
     size = math.sqrt(terms)  # of a sum

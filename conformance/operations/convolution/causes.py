@@ -12,6 +12,7 @@ from cudnn_ctypes._internal.calls import convolution_hazards as hazards
 
 _COPY_ALIGNMENT = 128  # bytes
 _LONGEST_STRIDE = 8
+_NARROW_PIXEL = 4  # bytes
 _COPYING_ENGINES = {"forward": "72", "fused": "53", "backward_data": "78", "backward_filter": "70"}
 
 
@@ -39,7 +40,8 @@ def _is_misaligned(case: Case) -> bool:
 
 
 def has_misaligned_gradient(case: Case) -> bool:
-    return case.direction == BACKWARD_FILTER and case.dtype == "float32" and _is_misaligned(case)
+    is_meant = case.dtype == "float32" or (case.dtype, case["groups"]) == ("float16", case.shape[1])
+    return case.direction == BACKWARD_FILTER and is_meant and _is_misaligned(case)
 
 
 def has_misaligned_bias(case: Case) -> bool:
@@ -74,8 +76,32 @@ def has_long_stride(case: Case) -> bool:
 
 
 def has_gapped_rows(case: Case) -> bool:
-    is_flat = len(case.shape) == 4 and case["window"][0] == 1 < case.shape[2]
-    return _runs_on(case, backward_filter="4") and is_flat and case["in"] == "sliced"
+    if len(case.shape) != 4 or not _runs_on(case, backward_filter="4"):
+        return False
+    is_row, is_column = case["window"][0] == 1 < case.shape[2], case.shape[3] == 1
+    return (is_row and case["in"] == "sliced") or (is_column and case["in"] == "stepped")
+
+
+def has_lone_filters(case: Case) -> bool:
+    """Whether dy's rows interleave, in a problem with one spatial axis."""
+    is_flat = sum(n > 1 for n in case.shape[2:]) <= 1 < case.shape[0]
+    is_lone = case["filters"] == case["groups"] > 1 and case["in"].endswith("nhwc")
+    return _runs_on(case, backward_filter="4") and is_flat and is_lone
+
+
+def has_narrow_pixels(case: Case) -> bool:
+    is_narrow = case.shape[1] * case.format.dtype.itemsize <= _NARROW_PIXEL
+    return _runs_on(case, backward_filter="69") and is_narrow
+
+
+def has_one_pixel(case: Case) -> bool:
+    x, w, y = geometry.shapes(case).values()
+    return _runs_on(case, backward_filter="69") and x[0] > max(*x[2:], *w[2:], *y[2:]) == 1
+
+
+def pads_past_the_window(case: Case) -> bool:
+    is_past = any(axis.before >= axis.window == 5 for axis in geometry.axes(case))
+    return _runs_on(case, backward_data="7") and is_past
 
 
 def _is_compiled_for_tensor_cores(case: Case) -> bool:
@@ -134,6 +160,19 @@ def padded_nearer(case: Case) -> Case:
     axes = geometry.axes(case)
     after = [min(axis.after, hazards.FARTHEST_PADDING * axis.stride) for axis in axes]
     return _padded(case, [axis.before for axis in axes] if case["padding_after"] else after, after)
+
+
+def padded_within_the_window(case: Case) -> Case:
+    padding = [min(axis.before, axis.window - 1) for axis in geometry.axes(case)]
+    return _padded(case, padding, padding)
+
+
+def with_wide_pixels(case: Case) -> Case:
+    return case.but((case.shape[0], 8, *case.shape[2:]))
+
+
+def with_two_pixels(case: Case) -> Case:
+    return case.but((*case.shape[:-1], 2), stride=None, in_="nhwc", out="nhwc", w=None)
 
 
 def padded_alike(case: Case) -> Case:

@@ -60,6 +60,18 @@ DEFECTS = [
         control=causes.with_one_more_group,
     ),
     Defect(
+        "convolution-odd-groups-read",
+        Severity.WRONG_VALUE,
+        "With an odd number of groups of 4 filters, dx reads past a dy of one pixel.",
+        f"{_DATA}/float16/1x97x1x2/filters=388/window=3x1/stride=2/padding=1x0/groups=97"
+        "/engine=23,default",
+        RAW,
+        meets(hazards.ODD_GROUPS_READ),
+        symptoms=_WRONG_ONLY,
+        control=causes.with_one_more_group,
+        seen_on=_NEWER,
+    ),
+    Defect(
         "convolution-short-copy",
         Severity.WRONG_VALUE,
         "Compiled engines are wrong on an NCHW input whose size is no multiple of 128 bytes.",
@@ -108,8 +120,54 @@ DEFECTS = [
         f"{_FORWARD}/float32/13x192x1x1/filters=16/window=3/stride=2/padding=1/bias/engine=52,default",
         RAW,
         causes.has_unit_plane,
-        symptoms=GARBLED,
+        symptoms=[*GARBLED, _MISALIGNED_ADDRESS],
         control=lambda case: case.but((1, *case.shape[1:])),
+    ),
+    Defect(
+        "convolution-one-pixel",
+        Severity.WRONG_VALUE,
+        "A compiled engine's filter gradient is wrong where x, w and y all have one pixel.",
+        f"{_FILTER}/float32/13x184x1x1/filters=32/window=1/tf32/in=nhwc/out=nhwc/engine=69,default",
+        RAW,
+        causes.has_one_pixel,
+        symptoms=_WRONG_ONLY,
+        control=causes.with_two_pixels,
+        seen_on=_NEWER,
+    ),
+    Defect(
+        "convolution-narrow-pixels",
+        Severity.WRONG_VALUE,
+        "With 4 bytes of channels, a compiled engine gets some taps of the filter gradient wrong.",
+        f"{_FILTER}/float32/12x1x7x5/filters=13/window=5x3/padding=0x1/in=nhwc/out=nhwc"
+        "/engine=69,default",
+        RAW,
+        causes.has_narrow_pixels,
+        symptoms=_WRONG_ONLY,
+        control=causes.with_wide_pixels,
+        seen_on=_NEWER,
+    ),
+    Defect(
+        "convolution-winograd-padding",
+        Severity.WRONG_VALUE,
+        "Winograd's input gradient is wrong where the padding is as wide as a 5x5 window.",
+        f"{_DATA}/bfloat16/23x1x1x31/filters=32/window=5/padding=6/in=stepped/out=stepped/w=nchw"
+        "/engine=7,default",
+        RAW,
+        causes.pads_past_the_window,
+        symptoms=_WRONG_ONLY,
+        control=causes.padded_within_the_window,
+        seen_on=_NEWER,
+    ),
+    Defect(
+        "convolution-lone-filters",
+        Severity.WRONG_VALUE,
+        "In 1-D NHWC, an FFT engine's filter gradient is wrong with one filter in each group.",
+        f"{_FILTER}/float32/3x80x23/filters=5/window=1/groups=5/in=nhwc/out=nhwc/engine=4,default",
+        RAW,
+        causes.has_lone_filters,
+        symptoms=_WRONG_ONLY,
+        control=causes.packed,
+        seen_on=_NEWER,
     ),
     Defect(
         "convolution-transposed-gradient",
@@ -125,7 +183,7 @@ DEFECTS = [
     Defect(
         "convolution-row-gaps",
         Severity.WRONG_VALUE,
-        "With a window of one row, an FFT engine's filter gradient reads the gaps between rows.",
+        "On single rows or columns, an FFT engine's filter gradient reads the gaps between rows.",
         f"{_FILTER}/float32/1x1x4x2/filters=1/window=1x2/in=sliced/out=stepped/w=nhwc/alpha=0"
         "/beta=-1/engine=4,default",
         RAW,
@@ -166,7 +224,7 @@ DEFECTS = [
     Defect(
         "convolution-misaligned-gradient",
         Severity.CRASH,
-        "A float32 filter gradient dies on misaligned tensors, though their alignment is declared.",
+        "A filter gradient dies on misaligned tensors, though their alignment is declared.",
         f"{_FILTER}/float32/2x64x33x131/filters=64/window=3/stride=2/padding=1x0/groups=4"
         "/in=offset_nhwc/out=offset_nhwc/engine=67,default",
         RAW,

@@ -13,11 +13,12 @@ from conformance.cases.operation import Operation
 from conformance.cases.shapes import lessened, log_uniform, random_shape
 from conformance.operations.convolution import causes, geometry
 from conformance.operations.convolution.cases import EXACT_BLENDS, NARROW, NOT_FOR_FILTERS
-from conformance.operations.convolution.geometry import DIRECTIONS, FORWARD, Axis
+from conformance.operations.convolution.geometry import BACKWARD_DATA, DIRECTIONS, FORWARD, Axis
 
 MOST_PRODUCTS = 2**32  # the slowest engines then take tens of milliseconds
 MOST_GROUPS = 128  # many engines launch several kernels for each
 MOST_SERIAL = 2**19  # terms times groups, which a plain engine adds one after another
+MOST_PLANE = 2**20  # pixels of dx, on each of which one engine spends a microsecond
 MOST_TAPS = 2**26  # windows times taps times channels, which the reference copies
 _ODD_LAYOUTS = NOT_FOR_FILTERS + MISALIGNED
 
@@ -46,6 +47,7 @@ def random_case(operation: Operation, chance: random.Random, size: int) -> Case:
     case = Case(operation, "plain", direction, dtype, (images, each * groups, *sizes), settings)
     is_affordable = geometry.products(case) <= 2 * min(MOST_PRODUCTS, MOST_TAPS * filters)
     is_affordable &= geometry.terms(case) * groups <= MOST_SERIAL
+    is_affordable &= direction != BACKWARD_DATA or math.prod(case.shape[2:]) <= MOST_PLANE
     return case if is_affordable else random_case(operation, chance, size)
 
 

@@ -9,6 +9,7 @@ from conformance.judging.defect import Evidence
 from conformance.operations.convolution import bounds, data
 
 _HALF_A_TF32_UNIT = 2.0**-11
+_LEAST_NORMAL = 2.0**-126
 
 
 def with_note(note: str) -> Callable[[Evidence], Evidence]:
@@ -38,7 +39,8 @@ def stores_before_blending(found: Evidence) -> Evidence:
 def nudges_the_bias(found: Evidence) -> Evidence:
     """It adds half a unit to round the bias to TF32, and then does not cut it."""
     bias = found.inputs["bias"].astype(np.float64).reshape(-1, *[1] * (found.actual.ndim - 2))
-    return found.wider(np.broadcast_to(_HALF_A_TF32_UNIT * abs(bias), found.actual.shape))
+    nudge = _HALF_A_TF32_UNIT * np.maximum(abs(bias), _LEAST_NORMAL)  # even 0 gets one
+    return found.wider(np.broadcast_to(nudge, found.actual.shape))
 
 
 def nudged_tolerance(case: Case) -> float | None:

@@ -101,7 +101,9 @@ ONCE_WRONG = [
 ]
 ONCE_WRONG_AND_SLOW = [
     "backward_data/float32/8x128x65x131/filters=16/window=7/padding=18x9/dilation=3/tf32"
-    "/engine=precompiled"
+    "/engine=precompiled",
+    "backward_filter/float16/1x24x3x3/filters=24/window=3/stride=2/groups=24/in=offset"
+    "/engine=61,default",
 ]
 NETWORKS = [
     "1x3x99x99/filters=64/window=11/stride=4/padding=2",

@@ -1,5 +1,6 @@
 """Convolution on any GPU array."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
@@ -86,20 +87,16 @@ class _Convolution(BlendedFunction[Options]):
             **self.task_fields(placement, options._replace(engine=None)),
         )
         mode = None if options.activation == "identity" else options.activation
-        if task.engine != 0:
-            yield with_activation(task, mode)
-            return
-        for nth in range(MOST_TIMED if bound else 1):
-            for has_bias_pass in _bias_passes(task):
-                yield with_activation(replace(task, engine=nth, has_bias_pass=has_bias_pass), mode)
+        is_free = bound and task.engine == 0
+        engines = range(MOST_TIMED) if is_free else [task.engine]
+        passes = (False, True) if is_free and _may_add_bias_later(task) else (False,)
+        for engine, has_bias_pass in itertools.product(engines, passes):
+            yield with_activation(replace(task, engine=engine, has_bias_pass=has_bias_pass), mode)
 
 
-def _bias_passes(task: Convolution) -> tuple[bool, ...]:
-    """Whether to add the bias in a second pass, the likelier way first. That pass is compiled."""
-    if "bias" not in task.views or task.out.size < LAUNCH_BOUND or task.dtype == "float64":
-        return (False,)
-    is_depthwise = task.geometry.groups == task.views["x"].shape[1] > 1
-    return is_depthwise, not is_depthwise
+def _may_add_bias_later(task: Convolution) -> bool:
+    """That pass must be compiled. It is not right on every shape, so it needs `bind`'s trial."""
+    return "bias" in task.views and task.out.size >= LAUNCH_BOUND and task.dtype != "float64"
 
 
 def _check_fit(shapes: dict[str, Ints], y: Ints, written: str) -> None:

@@ -57,9 +57,15 @@ def _has_odd_groups_of_four(sizes: Sizes) -> bool:
     return groups > 1 and groups % 2 == 1 and channels == filters // groups == 4
 
 
+def _reads_past_odd_groups(sizes: Sizes) -> bool:
+    groups, is_one_pixel = sizes.geometry.groups, max(sizes.geometry.plane(sizes.x, sizes.w)) == 1
+    return groups > 1 and groups % 2 == 1 and sizes.w[0] == 4 * groups and is_one_pixel
+
+
 FAR_PADDING = Hazard({"backward_data": "73 76 legacy_algo_1"}, _pads_far)
 LOPSIDED_PADDING = Hazard({"backward_data": "50 61", "backward_filter": "1 4 18 20"}, _is_lopsided)
 ODD_GROUPS = Hazard({"backward_filter": "TENSOR_CORE"}, _has_odd_groups_of_four)
+ODD_GROUPS_READ = Hazard({"backward_data": "22 23 46 49"}, _reads_past_odd_groups)
 TRANSPOSED_GRADIENT = Hazard(
     {"backward_data": "TENSOR_CORE FFT"},
     lambda sizes: not sizes.is_x_usual and max(sizes.geometry.stride) > 1,
@@ -76,7 +82,7 @@ NUDGED_LEGACY_BIAS = Hazard(
 # PyTorch bans this one, after reports of wrong results on other releases.
 _REPORTED = Hazard({"forward": "23", "backward_data": "23"}, lambda sizes: len(sizes.x) == 5)
 _ALL = (
-    *(FAR_PADDING, LOPSIDED_PADDING, ODD_GROUPS, TRANSPOSED_GRADIENT, _REPORTED),
+    *(FAR_PADDING, LOPSIDED_PADDING, ODD_GROUPS, ODD_GROUPS_READ, TRANSPOSED_GRADIENT, _REPORTED),
     *(HIDDEN_FFT, HIDDEN_WINOGRAD, NARROW_SUMS, NUDGED_BIAS, NUDGED_LEGACY_BIAS),
 )
 

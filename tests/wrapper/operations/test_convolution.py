@@ -16,7 +16,7 @@ import cudnn_ctypes as cudnn
 from conformance import targets
 from conformance.cases import catalog
 from conformance.targets import numpy as kernels
-from cudnn_ctypes._execution import tasks
+from cudnn_ctypes._execution import tasks, timing
 from cudnn_ctypes._graph.engines import Engine
 from cudnn_ctypes._operations.convolution import choice, functions
 
@@ -200,10 +200,15 @@ def test_bind_takes_the_fastest_engine_that_is_right(
 @pytest.mark.parametrize("groups", [1, 64])
 @pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 2, 3, 1)])
 @pytest.mark.parametrize("activation", [None, "relu"])
-def test_a_large_output_may_get_its_bias_in_a_second_pass(
-    any_gpu, monkeypatch, groups, order, activation
+def test_bind_may_add_the_bias_in_a_second_pass(
+    compiled_on_host, monkeypatch, groups, order, activation
 ):
-    monkeypatch.setattr(functions, "_bias_passes", lambda task: (True,))
+    def prefers_two_launches(self, plans):
+        return [-len(plan.launches) for plan in plans]
+
+    monkeypatch.setattr(functions, "LAUNCH_BOUND", 1)
+    monkeypatch.setattr(functions, "MOST_TIMED", 1)
+    monkeypatch.setattr(timing._Bench, "times", prefers_two_launches)
     x, w, bias = (
         CHANCE.integers(-3, 4, shape).astype("f")
         for shape in [(2, 64, 5, 7), (64, 64 // groups, 1, 1), 64]
@@ -213,8 +218,8 @@ def test_a_large_output_may_get_its_bias_in_a_second_pass(
     with np.errstate(invalid="ignore"):
         expected = kernels.convolution(x, w, bias=bias, **options, out=np.empty_like(x))
     x, w, bias = on_gpu(x.transpose(order), w, bias)
-    y = cudnn.convolution(x.transpose(*np.argsort(order)), w, bias=bias, **options)
-    assert_array_equal(y.numpy(), expected)
+    step = cudnn.bind(cudnn.convolution, x.transpose(*np.argsort(order)), w, bias=bias, **options)
+    assert_array_equal(step().numpy(), expected)
 
 
 @pytest.mark.parametrize("any_gpu", ["stand-in"], indirect=True)
