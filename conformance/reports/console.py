@@ -93,6 +93,7 @@ def _show_defects(run: Run) -> None:
         if run.target == defect.targets[0]
         and ids.parse(defect.case).id in passed
         and name not in seen
+        and not defect.intermittent
     ]
     if gone:
         say(f"Known cuDNN defects that are gone: {', '.join(gone)}")

@@ -14,6 +14,7 @@ from conformance.targets.base import Target
 from cudnn_ctypes import StatusError
 
 PATH = Path(__file__).parents[1] / "data" / "recording.npz"
+RELEASE = "9.19.0"  # of the recording and the baseline
 
 
 class Recorder(Target):
@@ -60,9 +61,13 @@ def entries():
 
 
 def fits(defect):
-    """A crash leaves nothing to record, and of the large outputs only one compresses well."""
+    """A crash leaves nothing to record, and of the large outputs only one compresses well.
+
+    Dropout's mask takes several calls under one id.
+    """
     crashes = any("crash" in symptom for symptom in defect.symptoms)
-    return not crashes and (ids.parse(defect.case).cost < 2**22 or defect.name == "pool-unwritten")
+    is_small = ids.parse(defect.case).cost < 2**22 or defect.name == "pool-unwritten"
+    return RELEASE in defect.seen_on and is_small and not crashes and "dropout" not in defect.case
 
 
 def record():

@@ -61,6 +61,7 @@ class _Block(NamedTuple):
         error += unit * (LIBRARY + _ARGUMENT_ROUNDINGS * abs(shift))
         np.expm1(np.minimum(error, _LARGEST_EXPONENT, out=error), out=error)
         error *= weights
+        error += np.minimum(weights, 2 * _FLUSHED)
         return weights, error, shift
 
     def dropped(self, values: Array) -> Array:

@@ -23,7 +23,10 @@ def estimate(case: Case, inputs: Arrays, box: Box, output: str) -> Estimate:
         share = getattr(_Groups(case, inputs, groups), output)()
         totals[(slice(None), *geometry.part_of(groups, shape))] += share
     value, error = totals.reshape(2, *case.tensors[output].shape)
-    return Estimate(value[box], error[box] + case.format.working.tiny)
+    # One value has no spread, whatever it is. Its NaN still shows in the mean and in y.
+    is_lone = output == "inverse_std" and case.mode != "rms" and geometry.group_size(case) == 1
+    free = np.isnan(value[box]) if is_lone else None
+    return Estimate(value[box], error[box] + case.format.working.tiny, free=free)
 
 
 class _Groups:

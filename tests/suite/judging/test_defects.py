@@ -20,15 +20,15 @@ ENTRIES = recording.entries()
 KNOWN = [entry for entry in ENTRIES if entry["status"] == "known"]
 MODELLED = [entry for entry in KNOWN if all(DEFECTS[name].model for name in entry["defects"])]
 
-NOT_RECORDED = pytest.mark.xfail(strict=True, reason="these files need a new run on a GPU")
-each_operation = pytest.mark.parametrize(
-    "operation",
-    [pytest.param(name, marks=[NOT_RECORDED] * (name == "convolution")) for name in OPERATIONS],
-)
+each_operation = pytest.mark.parametrize("operation", OPERATIONS)
 
 
 def each(entries):
     return pytest.mark.parametrize("entry", entries, ids=[entry["id"] for entry in entries])
+
+
+def main_output(arena):
+    return arena.arrays[arena.case.outputs[0]]
 
 
 class Spoiled(Target):
@@ -64,7 +64,7 @@ def test_a_defect_is_known_only_on_cudnn(entry):
 @each(MODELLED)
 def test_one_more_wrong_value_is_a_failure(entry):
     def spoil(arena):
-        out = arena.arrays["out"]
+        out = main_output(arena)
         with np.errstate(all="ignore"):
             out[np.unravel_index(np.argmin(np.nan_to_num(abs(out), nan=np.inf)), out.shape)] = 777
 
@@ -72,7 +72,7 @@ def test_one_more_wrong_value_is_a_failure(entry):
     assert recording.judged(entry, target).status == "fail"
 
 
-@pytest.mark.parametrize("spoil", [lambda arena: None, lambda arena: arena.arrays["out"].fill(77)])
+@pytest.mark.parametrize("spoil", [lambda arena: None, lambda arena: main_output(arena).fill(77)])
 @pytest.mark.parametrize(
     "name",
     ["pool-unwritten", *(defect.name for defect in DEFECTS.values() if defect.control)],
@@ -113,7 +113,9 @@ def test_the_baseline_has_each_case_and_defect(operation):
     by_id = {result.id: result for result in results_file.load(results_file.BASELINE).cases}
     assert not catalog.select([f"{operation}/*"]).keys() - by_id.keys()
     for defect in OPERATIONS[operation].defects:
-        if defect.targets[0] == "cudnn" and (result := by_id.get(ids.parse(defect.case).id)):
+        result = by_id.get(ids.parse(defect.case).id)
+        always_shows = recording.RELEASE in defect.seen_on and not defect.intermittent
+        if result and always_shows and defect.targets[0] == "cudnn":
             assert defect.name in result.defects
 
 
