@@ -8,6 +8,7 @@ import pytest
 
 from cudnn_ctypes._bindings import enums
 from cudnn_ctypes._bindings.prototypes import CHECKED, PLAIN
+from cudnn_ctypes._graph import backend
 
 pytest.importorskip("clang.cindex")
 import generate_bindings
@@ -55,7 +56,7 @@ def names_in_use():
                 case ast.Call(ast.Name("Descriptor" | "node"), [ast.Constant(kind)]):
                     names.add(f"CUDNN_BACKEND_{kind}_DESCRIPTOR")
                     given = (word.arg.upper() for word in node.keywords if word.arg)
-                    names.update(f"CUDNN_ATTR_{kind}_{name}" for name in given)
+                    names.update(backend._attribute_name(kind, name).name for name in given)
     return names
 
 
