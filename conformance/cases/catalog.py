@@ -31,7 +31,7 @@ LARGEST_LIST = 2**24  # bytes
 def listed(large: bool = False) -> dict[str, int]:
     """The ids of the default run, and perhaps of the large cases, each with its size."""
     cases = [case for operation in OPERATIONS.values() for case in operation.cases()]
-    cases += [ids.parse(defect.case) for defect in DEFECTS.values()]
+    cases += [ids.parse(defect.case) for defect in DEFECTS.values() if large or not defect.is_slow]
     if large:
         cases += [case for operation in OPERATIONS.values() for case in operation.large_cases()]
     sizes = {case.id: case.cost for case in cases}

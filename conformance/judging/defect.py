@@ -92,6 +92,7 @@ class Defect:
     extent: Callable[[Case], int] | None = None
     control: Callable[[Case], Case] | None = None
     intermittent: bool = False  # it shows in some runs of a case and not in others
+    is_slow: bool = False  # its case would hold up the default run, and so is among the large ones
     seen_on: tuple[str, ...] = ("9.14.0", "9.19.0")
 
     def explains(self, case: Case, finding: Finding) -> bool:

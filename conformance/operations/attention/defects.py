@@ -119,10 +119,11 @@ DEFECTS = [
         "attention-one-query-dropout",
         Severity.CRASH,
         "Dropout on one query and over 256 keys can make an illegal memory access.",
-        f"{_BACKWARD}/float16/3x1x1x40/keys=320/dropout=0.1/engine=6,kernel_cfg=26",
+        f"{_FORWARD}/float16/3x1x1x40/keys=320/dropout=0.1/engine=1,kernel_cfg=35",
         RAW,
         causes.has_dropout_on_one_query,
         symptoms=[Symptom("crash", "sticky CUDA error 700")],
+        is_slow=True,
         seen_on=_NEWER,
     ),
 ]

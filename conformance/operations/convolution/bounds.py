@@ -60,6 +60,8 @@ def estimate(case: Case, inputs: Arrays, box: Box, notes: Collection[str]) -> Es
         rounding = magnitude(case, inputs, box) * _relative_error(case, notes)
         can_be_held = is_integer and not is_narrow  # to less than the worst case allows
         error = allowed + (np.minimum(rounding, _PART_OF_A_TERM) if can_be_held else rounding)
+    if error is not None:  # in float64, an allowance around 0 is too many ULP for a float64
+        value, error = value.astype(case.format.exact), error.astype(case.format.exact)
     if case["bias"] or case["activation"]:
         return _fused(case, Estimate(value, error), inputs)
     return Estimate(value, error)

@@ -132,6 +132,7 @@ DEFECTS = [
         causes.has_one_pixel,
         symptoms=_WRONG_ONLY,
         control=causes.with_two_pixels,
+        is_slow=True,
         seen_on=_NEWER,
     ),
     Defect(
@@ -144,6 +145,7 @@ DEFECTS = [
         causes.has_narrow_pixels,
         symptoms=_WRONG_ONLY,
         control=causes.with_wide_pixels,
+        is_slow=True,
         seen_on=_NEWER,
     ),
     Defect(
@@ -154,7 +156,7 @@ DEFECTS = [
         "/engine=7,default",
         RAW,
         causes.pads_past_the_window,
-        symptoms=_WRONG_ONLY,
+        symptoms=[*_WRONG_ONLY, Symptom("unrepeatable")],
         control=causes.padded_within_the_window,
         seen_on=_NEWER,
     ),

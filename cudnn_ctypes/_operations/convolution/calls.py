@@ -130,12 +130,12 @@ def graph_call(problem: Problem) -> GraphCall:
 
 
 def bias_call(problem: Problem) -> GraphCall:
-    """A pass of its own that adds the bias to a packed y, and applies any ReLU."""
+    """A pass of its own that adds the bias to a packed, channels-last y, and applies any ReLU.
+
+    Only the last two axes serve: cuDNN's pointwise engine does not broadcast along the first.
+    """
     (y, dtype), bias = problem.tensors["y"], problem.tensors["bias"].view
-    images, filters, *_ = y.shape
-    shapes = (images, filters, y.size // (images * filters)), (1, filters, 1)
-    if y.strides[1] == 1:
-        shapes = (1, y.size // filters, filters), (1, 1, filters)
+    shapes = (1, y.size // bias.size, bias.size), (1, 1, bias.size)
     tensors = {
         name: Tensor(view._replace(shape=shape, strides=View.packed(shape).strides), dtype)
         for name, view, shape in zip(("y", "bias"), (y, bias), shapes, strict=True)

@@ -95,8 +95,9 @@ class _Convolution(BlendedFunction[Options]):
 
 
 def _may_add_bias_later(task: Convolution) -> bool:
-    """That pass must be compiled. It is not right on every shape, so it needs `bind`'s trial."""
-    return "bias" in task.views and task.out.size >= LAUNCH_BOUND and task.dtype != "float64"
+    """That pass must be compiled, which only a large output repays."""
+    is_large = task.out.size >= LAUNCH_BOUND and task.dtype != "float64"
+    return "bias" in task.views and is_large and is_channels_last(task.views["x"])
 
 
 def _check_fit(shapes: dict[str, Ints], y: Ints, written: str) -> None:

@@ -4,7 +4,9 @@ import ctypes
 import itertools
 import math
 from collections import deque
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import stand_in_graph
 from stand_in import RefusedError
@@ -13,12 +15,15 @@ from stand_in_graph import PretendEngine
 import cudnn_ctypes as cudnn
 from conformance import targets
 from conformance.cases import catalog, ids
-from conformance.judging import engines
+from conformance.cases.engines import Configuration, Reach, pinned
+from conformance.judging import checks, engines
 from conformance.results import Run
 from conformance.running import hunt, isolation
 from conformance.running.session import Session
 from conformance.running.workers import Crash
+from conformance.targets import numpy as kernels
 from conformance.targets import screen
+from conformance.targets.base import ModuleTarget
 from cudnn_ctypes._execution import compiler
 from cudnn_ctypes._graph.engines import Engine
 
@@ -102,6 +107,19 @@ def test_in_a_large_case_only_an_inexact_engine_runs_again(run, stand_in, monkey
     result = run(SOUND, PretendEngine(noted(7, "FFT"), act=adds(errors.__next__)))
     assert (result.status, result.kinds) == ("fail", ("unrepeatable",))
     assert stand_in.driver.log.count(("engine 0", None)) == 1
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_cpu_allows_a_transforms_error_around_a_sum_of_zero(compiled_on_host, dtype):
+    fft = Configuration("7,default", Reach.INDEX, frozenset(["FFT"]))
+    case = pinned(ids.parse(CASE.replace("float32", dtype)), fft)
+
+    def convolution(*arrays, out, **settings):
+        assert (kernels.convolution(*arrays, out=out, **settings) == 0).any()
+        out += 4 * np.finfo(dtype).eps
+
+    target = ModuleTarget("transform", SimpleNamespace(convolution=convolution))
+    assert checks.run_case(case, target).status == "pass"
 
 
 def test_with_no_nvrtc_the_cpu_judges_each_engine(run, monkeypatch):
