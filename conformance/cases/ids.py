@@ -30,9 +30,7 @@ def _read(parts: list[str]) -> Case:
     operation = OPERATIONS[options.one_of(OPERATIONS)(parts[0])]
     mode = options.one_of(operation.modes)(parts[1])
     direction = options.one_of(operation.directions)(parts[2])
-    dtype, shape = options.one_of(FORMATS)(parts[3]), options.sizes(parts[4])
-    settings = options.read_all(operation.options, parts[5:])
-    return Case(operation, mode, direction, dtype, shape, settings)
+    return operation.case(mode, direction, options.one_of(FORMATS)(parts[3]), *parts[4:])
 
 
 def validated(case: Case) -> Case:

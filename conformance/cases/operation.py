@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from conformance.cases.case import Arrays, Case, Option, TensorSpec
 from conformance.cases.numerics import Array, Estimate, Ints
+from conformance.cases.options import read_all, sizes
 from conformance.cases.shapes import Box, lessened
 
 if TYPE_CHECKING:
@@ -81,6 +82,10 @@ class Operation(ABC):
     @abstractmethod
     def random_case(self, chance: random.Random, dtype: str, direction: str, size: int) -> Case:
         """A case with about `size` elements, for `hunt`."""
+
+    def case(self, mode: str, direction: str, dtype: str, shape: str, *parts: str) -> Case:
+        """The case that the parts of an id name, before it is normalized."""
+        return Case(self, mode, direction, dtype, sizes(shape), read_all(self.options, parts))
 
     def large_cases(self) -> Iterator[Case]:
         """The cases that need many GiB."""

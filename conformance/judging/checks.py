@@ -77,7 +77,8 @@ def _shows_nothing(tallies: Sequence[Tally]) -> str | None:
     if not tallies[0].judged:
         return "nothing is promised for these inputs"
     if any(0 < tally.judged <= tally.inconclusive and not tally.defects for tally in tallies):
-        return "the error bound of these sums is near their size: try data=positive"
+        advice = "try shorter ones, or data=positive where there is such"
+        return f"the error bound of these sums is near their size: {advice}"
     return None
 
 

@@ -53,10 +53,15 @@ class Evidence(NamedTuple):
 
 
 class Symptom(NamedTuple):
-    """The findings of one kind whose text begins in a certain way."""
+    """The findings of one kind whose text begins in a certain way, perhaps in one output."""
 
     kind: str
     beginning: str = ""
+    tensor: str = ""
+
+    def fits(self, finding: Finding) -> bool:
+        is_there = self.tensor in ("", finding.tensor)
+        return finding.kind == self.kind and finding.text.startswith(self.beginning) and is_there
 
 
 WRONG, UNWRITTEN, STRAY_WRITE = map(Symptom, ("wrong", "unwritten", "stray-write"))
@@ -96,10 +101,7 @@ class Defect:
     seen_on: tuple[str, ...] = ("9.14.0", "9.19.0")
 
     def explains(self, case: Case, finding: Finding) -> bool:
-        if not any(
-            finding.kind == kind and finding.text.startswith(beginning)
-            for kind, beginning in self.symptoms
-        ):
+        if not any(symptom.fits(finding) for symptom in self.symptoms):
             return False
         return self.extent is None or finding.outputs <= self.extent(case)
 

@@ -9,6 +9,7 @@ class Finding(NamedTuple):
     kind: str  # one of `results.KINDS`
     text: str
     outputs: int = 0  # how many are wrong, unwritten or out of bounds
+    tensor: str = ""  # the output that has them
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.text}"

@@ -54,7 +54,9 @@ class Tally:
     def findings(self) -> list[Finding]:
         whole = f"{self.judged:,} outputs" + f" in {self.output}" * (len(self.case.outputs) > 1)
         return [
-            Finding(kind, f"{misses.count:,} of {whole}. {misses.example}", misses.count)
+            Finding(
+                kind, f"{misses.count:,} of {whole}. {misses.example}", misses.count, self.output
+            )
             for kind, misses in self._misses.items()
         ]
 

@@ -142,6 +142,13 @@ def heads_share_one_dropout_mask(call):
         call.run(**arrays, out=tuple(array[:, own] for array in call.out))
 
 
+@planted(f"{FORWARD}/*/*bias=2x1/dropout*")
+def each_tile_of_queries_has_the_same_dropout_mask(call):
+    for start in range(0, call.q.shape[2], 32):
+        rows = np.s_[:, :, start : start + 32]
+        call.run(q=call.q[rows], bias=call.bias[rows], out=tuple(array[rows] for array in call.out))
+
+
 @planted(f"{BACKWARD}/*/*deterministic*", kind="unrepeatable")
 def fixed_bits_not_kept(call, turns=iter(range(10**6))):  # noqa: B008
     call.run()

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterable, Iterator
 
-from conformance.cases import options
 from conformance.cases.case import Case
 from conformance.cases.operation import Operation
 from conformance.operations.attention import data
@@ -92,6 +91,4 @@ def _patterns(case: Case, plain: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _read(operation: Operation, direction: str, dtype: str, text: str) -> Case:
-    shape, *parts = text.split("/")
-    settings = options.read_all(operation.options, parts)
-    return Case(operation, "plain", direction, dtype, options.sizes(shape), settings)
+    return operation.case("plain", direction, dtype, *text.split("/"))

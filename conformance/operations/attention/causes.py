@@ -5,7 +5,7 @@ from conformance.cases.engines import knobs_of
 from conformance.operations.attention import geometry
 
 _TILE = 128  # keys
-_WIDEST_HEAD = 256
+_WIDE_HEADS = ((256, 128), (256, 256), (128, 256))  # the sizes of q and v
 _SPLITTING_KERNEL, _UNSPLIT_KEYS = 35, 256
 _OFF_16_BYTES = {"offset", "gapped"}
 
@@ -15,7 +15,9 @@ def ends_within_a_tile(case: Case) -> bool:
 
 
 def has_one_query_on_whole_tiles(case: Case) -> bool:
-    return case.is_gradient and case.shape[2] == 1 and case["keys"] % (_TILE // 2) == 0
+    is_masked = case["window"] or geometry.ahead(case) is not None or geometry.has_lengths(case)
+    is_whole = case["keys"] % (_TILE // 2) == 0
+    return case.is_gradient and case.shape[2] == 1 and is_whole and not is_masked
 
 
 def splits_the_keys(case: Case) -> bool:
@@ -38,7 +40,7 @@ def outputs_of_empty_sequences(case: Case) -> int:
 
 
 def has_ragged_wide_heads(case: Case) -> bool:
-    is_wide = _WIDEST_HEAD in (case.shape[3], geometry.value_size(case))
+    is_wide = (case.shape[3], geometry.value_size(case)) in _WIDE_HEADS
     return case.is_gradient and case["ragged"] and is_wide
 
 

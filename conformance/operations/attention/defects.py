@@ -1,11 +1,25 @@
 """The known defects of cuDNN's attention. docs/defects.md has the evidence for each."""
 
-from conformance.judging.defect import GARBLED, RAW, UNWRITTEN, WRONG, Defect, Severity, Symptom
+from conformance.judging.defect import (
+    GARBLED,
+    RAW,
+    STRAY_WRITE,
+    UNWRITTEN,
+    WRONG,
+    Defect,
+    Severity,
+    Symptom,
+)
 from conformance.operations.attention import causes, models
 
 _FORWARD, _BACKWARD = "attention/plain/forward", "attention/plain/backward"
 _RAGGED = "ragged/in=bshd/out=bshd"
 _NEWER, _OLDER = ("9.19.0",), ("9.14.0",)
+
+
+def _in(tensor: str) -> list[Symptom]:
+    return [symptom._replace(tensor=tensor) for symptom in (WRONG, UNWRITTEN)]
+
 
 DEFECTS = [
     Defect(
@@ -35,7 +49,8 @@ DEFECTS = [
         f"{_FORWARD}/float16/2x1x16x64/key_lengths=16x0/engine=2,kernel_cfg=7",
         RAW,
         causes.has_empty_sequence,
-        symptoms=[WRONG, UNWRITTEN],
+        models.nan_in_empty_sequences,
+        symptoms=[UNWRITTEN],
         extent=causes.outputs_of_empty_sequences,
         control=causes.with_no_empty_sequence,
     ),
@@ -66,7 +81,7 @@ DEFECTS = [
         f"{_BACKWARD}/float16/2x1x64x64/ragged/in=packed/out=bshd/lengths=64x32/key_lengths=64x32",
         RAW,
         lambda case: case.is_gradient and case["ragged"] and case["in"] != case["out"],
-        symptoms=GARBLED,
+        symptoms=[STRAY_WRITE, *_in("dk"), *_in("dv")],
         control=lambda case: case.but(out=case["in"]),
         seen_on=_OLDER,
     ),
@@ -77,7 +92,7 @@ DEFECTS = [
         f"{_FORWARD}/float16/1x4x1x72/keys=63/key_heads=2/causal/{_RAGGED}/engine=1,kernel_cfg=3",
         RAW,
         causes.has_ragged_groups_of_one_query,
-        symptoms=[UNWRITTEN],
+        symptoms=[UNWRITTEN._replace(tensor="stats")],
         extent=lambda case: case.shape[0] * case.shape[1],
         control=lambda case: case.but(key_heads=None),
         seen_on=_NEWER,

@@ -4,26 +4,42 @@ import math
 
 import numpy as np
 
-from conformance.cases.numerics import FORMATS
+from conformance.cases.numerics import FORMATS, Array
 from conformance.judging.defect import Evidence
-from conformance.operations.attention import reference
+from conformance.operations.attention import geometry, reference
 
 _OVERFLOWING = -88.0  # a statistic below which exp(0 - statistic) may be infinite in float32
+
+
+def _overflows(stats: Array) -> Array:
+    """That of a row with no key is -inf, and such a row must give 0."""
+    result: Array = (stats < _OVERFLOWING) & np.isfinite(stats)
+    return result
+
+
+def nan_in_empty_sequences(found: Evidence) -> Evidence:
+    """A gradient is copied from a part of the workspace that nothing has written."""
+    if found.output not in ("dq", "dk", "dv"):
+        return found
+    is_empty = np.zeros(found.case.tensors[found.output].shape[:3], bool)
+    for sequence in geometry.sequences(found.case):
+        is_empty[sequence.entry, :, sequence.rows(found.output)] = 0 in sequence.lengths
+    return found.instead(is_empty[found.box[:3]][..., None], np.nan)
 
 
 def nan_in_dq(found: Evidence) -> Evidence:
     """A key past the end scores 0. Its weight overflows, and is multiplied by a key of zeros."""
     if found.output != "dq":
         return found
-    return found.instead(found.inputs["stats"][found.box[:3]][..., None] < _OVERFLOWING, np.nan)
+    return found.instead(_overflows(found.inputs["stats"][found.box[:3]])[..., None], np.nan)
 
 
 def nan_in_dk_and_dv(found: Evidence) -> Evidence:
     """That fits queries past the end that score 0, and share the one query's statistic."""
-    if found.output not in ("dk", "dv") or found.case["ragged"]:
+    if found.output not in ("dk", "dv"):
         return found
     stats, (entries, key_heads, *_) = found.inputs["stats"], found.inputs["k"].shape
-    is_low = stats.reshape(entries, key_heads, -1).min(2) < _OVERFLOWING
+    is_low = _overflows(stats).reshape(entries, key_heads, -1).max(2)
     return found.instead(is_low[found.box[:2]][..., None, None], np.nan)
 
 
@@ -37,5 +53,5 @@ def overflows_in_base_2(found: Evidence) -> Evidence:
 def loses_a_negative_row(found: Evidence) -> Evidence:
     stats = reference.forward(found.case, found.inputs)["stats"].value[found.box[:3]]
     if found.output == "stats":
-        return found.instead(stats < _OVERFLOWING, -np.inf)
-    return found.instead(stats[..., None] < _OVERFLOWING, 0)
+        return found.instead(_overflows(stats), -np.inf)
+    return found.instead(_overflows(stats)[..., None], 0)

@@ -53,17 +53,25 @@ def dropout_mask(case: Case, inputs: Arrays, compute: Compute) -> Array:
 
 def _check_random(kept: Array, is_seen: Array, share: float) -> None:
     """Any mask passes against itself. So it must keep its share, and not repeat along an axis."""
-    if not (count := int(is_seen.sum())):
-        return
-    actual, variance = float(kept[is_seen].mean()), share * (1 - share)
-    if abs(actual - share) > _COARSEST_PROBABILITY + _limit(count, variance):
+    count, variance = max(1, int(is_seen.sum())), share * (1 - share)
+    actual, limit = (
+        int(kept[is_seen].sum()) / count,
+        _COARSEST_PROBABILITY + _limit(count, variance),
+    )
+    if limit >= min(share, 1 - share):
+        raise NotImplementedError("there are too few scores to tell this dropout from none")
+    if abs(actual - share) > limit:
         raise FindingError(Finding("wrong", f"dropout keeps {actual:.3f}, and not {share:g}"))
     centred = (kept - np.float32(actual)) * is_seen
     for axis, name in enumerate(("entries", "heads", "queries", "keys")):
         values, seen = np.moveaxis(centred, axis, 0), np.moveaxis(is_seen, axis, 0)
-        pairs = int((seen[1:] & seen[:-1]).sum())
-        if pairs and abs((values[1:] * values[:-1]).sum() / pairs) > _limit(pairs, variance**2):
-            raise FindingError(Finding("wrong", f"neighbouring {name} share their dropout mask"))
+        for lag in (2**power for power in range((len(values) - 1).bit_length())):
+            pairs, alike = (
+                int((seen[lag:] & seen[:-lag]).sum()),
+                (values[lag:] * values[:-lag]).sum(),
+            )
+            if pairs and abs(alike / pairs) > _limit(pairs, variance**2):
+                raise FindingError(Finding("wrong", f"{name} {lag} apart share their dropout mask"))
 
 
 def _limit(count: int, variance: float) -> float:

@@ -9,6 +9,7 @@ from conformance.operations.attention import data, geometry
 DTYPES = ("float16", "bfloat16")
 MOST_WORK = 2**37  # scores times 256 and the two head sizes; half a minute on one core
 MOST_DROPOUT_SCORES = 2**24
+LARGEST_SCALE = 4  # the scores' own rounding grows with it, until any output would pass
 
 
 def normalized(case: Case) -> Case:
@@ -42,7 +43,9 @@ def _against_sizes(case: Case) -> str | None:
         return "bias is ENTRIESxHEADS, each either 1 or as in the shape"
     if not 0 <= case["dropout"] < 1 or (case["dropout"] and scores > MOST_DROPOUT_SCORES):
         return "dropout must be from 0 to under 1, on at most 2^24 scores"
-    return "scale must be positive" if case["scale"] is not None and case["scale"] <= 0 else None
+    if case["scale"] is not None and not 0 < case["scale"] <= LARGEST_SCALE:
+        return f"scale must be positive, and at most {LARGEST_SCALE}"
+    return None
 
 
 def _against_options(case: Case) -> str | None:

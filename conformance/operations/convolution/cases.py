@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from itertools import product
 
-from conformance.cases import options
 from conformance.cases.blended import BLENDS, MIXED_LAYOUTS, VIEW_LAYOUTS
 from conformance.cases.case import Case
 from conformance.cases.engines import PRECOMPILED
@@ -41,16 +40,13 @@ def _each(
     layouts: Iterable[str] = PACKED,
 ) -> Iterator[Case]:
     for dtype, layout, text in product(dtypes, layouts, texts):
-        yield _read(operation, direction, dtype, *text.split("/")).but(in_=layout, out=layout)
+        yield operation.case("plain", direction, dtype, *text.split("/")).but(
+            in_=layout, out=layout
+        )
 
 
 def _whole(operation: Operation, texts: Iterable[str]) -> Iterator[Case]:
-    return (operation.normalized(_read(operation, *text.split("/"))) for text in texts)
-
-
-def _read(operation: Operation, direction: str, dtype: str, shape: str, *parts: str) -> Case:
-    settings = options.read_all(operation.options, parts)
-    return Case(operation, "plain", direction, dtype, options.sizes(shape), settings)
+    return (operation.normalized(operation.case("plain", *text.split("/"))) for text in texts)
 
 
 def _sampled(operation: Operation) -> Iterator[Case]:

@@ -6,7 +6,6 @@ Every engine of the graph API compiles at run time, so each of its problems gets
 from collections.abc import Iterable, Iterator
 from itertools import product
 
-from conformance.cases import options
 from conformance.cases.blended import DIRECTIONS
 from conformance.cases.case import Case
 from conformance.cases.engines import PRECOMPILED
@@ -39,9 +38,8 @@ def large(operation: Operation) -> Iterator[Case]:
 def _each(operation: Operation, texts: Iterable[str], directions: Iterable[str]) -> Iterator[Case]:
     """Each problem in the directions that have its options. A gradient drops `running`."""
     for text, direction in product(texts, directions):
-        mode, dtype, shape, *parts = text.split("/")
-        settings = options.read_all(operation.options, parts)
-        case = Case(operation, mode, direction, dtype, options.sizes(shape), settings)
+        mode, *parts = text.split("/")
+        case = operation.case(mode, direction, *parts)
         if case.is_gradient and (case["inference"] or case["no_bias"]):
             continue
         case = case.but(running=False) if case.is_gradient else case

@@ -91,7 +91,10 @@ def _variant(direction: str, mode: str, training: Any, *present: bool) -> _Norm:
     if direction == "backward":
         if given not in ((), _statistics(mode)):
             wanted = " and ".join(_statistics(mode))
-            raise ArgumentError(f"the {mode} norm's gradient takes {wanted}, or no statistics")
+            hint = ": name it, as inverse_std=" * (mode == "rms")
+            raise ArgumentError(
+                f"the {mode} norm's gradient takes {wanted}, or no statistics{hint}"
+            )
         outputs = ("dx", "dscale") if mode == "rms" else ("dx", "dscale", "dbias")
         return _Norm(direction, ("dy", "x", "scale", *given), outputs)
     bias, running = given[:1] if "bias" in given else (), tuple(n for n in given if n in RUNNING)
