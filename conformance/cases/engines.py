@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -68,6 +69,12 @@ def has_engines(case: Case) -> bool:
 def engine_of(case: Case) -> str:
     """The number or the algorithm that a case pins, without any knobs."""
     return str(case["engine"] or "").partition(",")[0]
+
+
+def check_algorithm(case: Case, known: Iterable[str]) -> None:
+    """Raise ValueError if a case pins a legacy algorithm that is not one of these."""
+    if (name := engine_of(case)).startswith(LEGACY):
+        options.one_of([LEGACY + algorithm for algorithm in known])(name)
 
 
 def knobs_of(case: Case) -> dict[str, int]:

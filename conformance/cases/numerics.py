@@ -12,6 +12,7 @@ Array: TypeAlias = NDArray[Any]
 Ints: TypeAlias = tuple[int, ...]
 
 _EXPONENT_BITS = np.uint64(0x7FF << 52)
+LIBRARY = 8  # roundings' worth of error in one exp or log: 4 ULP
 MOST_ROUNDINGS = 2**20  # a longer sum earns no more allowance, or any output would pass
 
 

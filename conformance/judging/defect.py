@@ -17,6 +17,8 @@ RAW = ("cudnn",)
 GRAPH = ("cudnn-graph",)
 BOTH = (*RAW, *GRAPH)
 DEFAULTS = ("cudnn-arrays", "cudnn-bind")
+# The releases on which defects have been looked for.
+OLDER, NEWER = ("9.14.0",), ("9.19.0",)
 
 
 class Evidence(NamedTuple):
@@ -98,7 +100,7 @@ class Defect:
     control: Callable[[Case], Case] | None = None
     intermittent: bool = False  # it shows in some runs of a case and not in others
     is_slow: bool = False  # its case would hold up the default run, and so is among the large ones
-    seen_on: tuple[str, ...] = ("9.14.0", "9.19.0")
+    seen_on: tuple[str, ...] = OLDER + NEWER
 
     def explains(self, case: Case, finding: Finding) -> bool:
         if not any(symptom.fits(finding) for symptom in self.symptoms):

@@ -15,7 +15,7 @@ def ends_within_a_tile(case: Case) -> bool:
 
 
 def has_one_query_on_whole_tiles(case: Case) -> bool:
-    is_masked = case["window"] or geometry.ahead(case) is not None or geometry.has_lengths(case)
+    is_masked = geometry.is_banded(case) or geometry.has_lengths(case)
     is_whole = case["keys"] % (_TILE // 2) == 0
     return case.is_gradient and case.shape[2] == 1 and is_whole and not is_masked
 

@@ -2,6 +2,8 @@
 
 from conformance.judging.defect import (
     GARBLED,
+    NEWER,
+    OLDER,
     RAW,
     STRAY_WRITE,
     UNWRITTEN,
@@ -14,7 +16,6 @@ from conformance.operations.attention import causes, models
 
 _FORWARD, _BACKWARD = "attention/plain/forward", "attention/plain/backward"
 _RAGGED = "ragged/in=bshd/out=bshd"
-_NEWER, _OLDER = ("9.19.0",), ("9.14.0",)
 
 
 def _in(tensor: str) -> list[Symptom]:
@@ -40,7 +41,7 @@ DEFECTS = [
         RAW,
         causes.has_one_query_on_whole_tiles,
         models.nan_in_dk_and_dv,
-        seen_on=_NEWER,
+        seen_on=NEWER,
     ),
     Defect(
         "attention-empty-sequence",
@@ -83,7 +84,7 @@ DEFECTS = [
         lambda case: case.is_gradient and case["ragged"] and case["in"] != case["out"],
         symptoms=[STRAY_WRITE, *_in("dk"), *_in("dv")],
         control=lambda case: case.but(out=case["in"]),
-        seen_on=_OLDER,
+        seen_on=OLDER,
     ),
     Defect(
         "attention-ragged-statistics",
@@ -95,7 +96,7 @@ DEFECTS = [
         symptoms=[UNWRITTEN._replace(tensor="stats")],
         extent=lambda case: case.shape[0] * case.shape[1],
         control=lambda case: case.but(key_heads=None),
-        seen_on=_NEWER,
+        seen_on=NEWER,
     ),
     Defect(
         "attention-statistics-layout",
@@ -116,7 +117,7 @@ DEFECTS = [
         causes.is_misaligned,
         symptoms=[*GARBLED, Symptom("crash", "sticky CUDA error 716")],
         control=lambda case: case.but(in_="bhsd", out="bhsd", y=None),
-        seen_on=_NEWER,
+        seen_on=NEWER,
     ),
     Defect(
         "attention-split-keys",
@@ -139,6 +140,6 @@ DEFECTS = [
         causes.has_dropout_on_one_query,
         symptoms=[Symptom("crash", "sticky CUDA error 700")],
         is_slow=True,
-        seen_on=_NEWER,
+        seen_on=NEWER,
     ),
 ]

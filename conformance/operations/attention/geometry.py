@@ -92,6 +92,11 @@ def ahead(case: Case) -> int | None:
     return 0 if case["causal"] else case["ahead"]
 
 
+def is_banded(case: Case) -> bool:
+    """Whether a query's place limits the keys that it sees."""
+    return bool(case["window"]) or ahead(case) is not None
+
+
 def visible_ends(case: Case, sequence: Sequence) -> tuple[Array, Array]:
     """For each query of a sequence, its first key and the one after its last."""
     queries, keys = sequence.lengths
@@ -107,8 +112,3 @@ def visible(case: Case, sequence: Sequence, rows: slice = slice(None)) -> Array:
     keys = np.arange(sequence.lengths[1])
     result: Array = (first <= keys) & (keys < stop)
     return result
-
-
-def has_blind_queries(case: Case) -> bool:
-    """Whether the masks, apart from any bias, leave a query with no key."""
-    return any(np.greater_equal(*visible_ends(case, one)).any() for one in sequences(case))

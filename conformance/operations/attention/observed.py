@@ -54,10 +54,8 @@ def dropout_mask(case: Case, inputs: Arrays, compute: Compute) -> Array:
 def _check_random(kept: Array, is_seen: Array, share: float) -> None:
     """Any mask passes against itself. So it must keep its share, and not repeat along an axis."""
     count, variance = max(1, int(is_seen.sum())), share * (1 - share)
-    actual, limit = (
-        int(kept[is_seen].sum()) / count,
-        _COARSEST_PROBABILITY + _limit(count, variance),
-    )
+    actual = int(kept[is_seen].sum()) / count
+    limit = _COARSEST_PROBABILITY + _limit(count, variance)
     if limit >= min(share, 1 - share):
         raise NotImplementedError("there are too few scores to tell this dropout from none")
     if abs(actual - share) > limit:
@@ -66,10 +64,8 @@ def _check_random(kept: Array, is_seen: Array, share: float) -> None:
     for axis, name in enumerate(("entries", "heads", "queries", "keys")):
         values, seen = np.moveaxis(centred, axis, 0), np.moveaxis(is_seen, axis, 0)
         for lag in (2**power for power in range((len(values) - 1).bit_length())):
-            pairs, alike = (
-                int((seen[lag:] & seen[:-lag]).sum()),
-                (values[lag:] * values[:-lag]).sum(),
-            )
+            pairs = int((seen[lag:] & seen[:-lag]).sum())
+            alike = (values[lag:] * values[:-lag]).sum()
             if pairs and abs(alike / pairs) > _limit(pairs, variance**2):
                 raise FindingError(Finding("wrong", f"{name} {lag} apart share their dropout mask"))
 

@@ -9,12 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from conformance.cases.case import Arrays, Case
-from conformance.cases.numerics import Array, Estimate, roundings
+from conformance.cases.numerics import LIBRARY, Array, Estimate, roundings
 from conformance.operations.attention import geometry
 
 BLOCK_SCORES = 2**18
 LEAST_ROWS = 128  # with fewer, passing over the keys costs more than the scores do
-LIBRARY = 8  # roundings' worth of error in one exp or log: 4 ULP
 _ARGUMENT_ROUNDINGS = 6  # the scale, log2(e), their product, the bias, and the subtraction
 _FLUSHED = 2.0**-126  # the fast exponential has no subnormals
 _LARGEST_EXPONENT = 30.0  # an error or an argument beyond this allows anything finite

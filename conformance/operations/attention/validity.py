@@ -54,7 +54,7 @@ def _against_options(case: Case) -> str | None:
         return f"{misplaced[0]} is not for the {case.direction} direction"
     if (case["bias_gradient"] or case["data"] in data.MASKING) and not case["bias"]:
         return "this needs a bias, such as bias=1x1"
-    if case["bottom_right"] and geometry.ahead(case) is None and not case["window"]:
+    if case["bottom_right"] and not geometry.is_banded(case):
         return "bottom_right needs causal, window or ahead"
     if case["ragged"] and not {case["in"], case["out"], case["y"]} <= {"bshd", "packed", None}:
         return "a ragged batch needs in and out to be bshd or packed"

@@ -41,10 +41,9 @@ def _must_be_supported(case: Case) -> bool:
 def _why_not(case: Case) -> str | None:
     """NVIDIA's frontend refuses these before cuDNN sees them, so no program gets that far."""
     queries, keys = case.shape[2], case["keys"]
-    is_banded = case["window"] or geometry.ahead(case) is not None
     if cudnn.raw.cudnnGetVersion() < _OLDEST:
         return "attention is checked from cuDNN 9.10.2 on"
-    if case["single_node"] and (is_banded or case["bias"] or case["dropout"]):
+    if case["single_node"] and (geometry.is_banded(case) or case["bias"] or case["dropout"]):
         return "the single node has no mask, bias or dropout"
     if case["bottom_right"] and (case["bias"] or case["dropout"]):
         return "a mask at the bottom right takes no bias or dropout"

@@ -59,9 +59,7 @@ class Convolution(BlendedOperation):
             raise ValueError("int8 has no bias or activation, and its data is exact or signs")
         if case["tf32"] and case.dtype != "float32":
             raise ValueError("only float32 has tf32")
-        if (pinned := engines.engine_of(case)).startswith(engines.LEGACY):
-            known = convolution_algorithms.algorithms(case.direction)
-            options.one_of([engines.LEGACY + name for name in known])(pinned)
+        engines.check_algorithm(case, convolution_algorithms.algorithms(case.direction))
         slower = 1 if not is_real else _MUCH_SLOWER if case.dtype == "float64" else _SLOWER
         if (work := reference.work(case) * slower) > MOST_WORK:
             raise ValueError(f"its reference costs 2^{math.log2(work):.1f}, and the limit is 2^41")

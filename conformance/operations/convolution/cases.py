@@ -40,9 +40,8 @@ def _each(
     layouts: Iterable[str] = PACKED,
 ) -> Iterator[Case]:
     for dtype, layout, text in product(dtypes, layouts, texts):
-        yield operation.case("plain", direction, dtype, *text.split("/")).but(
-            in_=layout, out=layout
-        )
+        case = operation.case("plain", direction, dtype, *text.split("/"))
+        yield case.but(in_=layout, out=layout)
 
 
 def _whole(operation: Operation, texts: Iterable[str]) -> Iterator[Case]:

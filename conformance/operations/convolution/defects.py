@@ -6,6 +6,7 @@ from conformance.judging import defect
 from conformance.judging.defect import (
     DEFAULTS,
     GARBLED,
+    NEWER,
     RAW,
     STRAY_WRITE,
     Defect,
@@ -23,7 +24,6 @@ _FORWARD, _DATA, _FILTER = (
 _MISALIGNED_ADDRESS = Symptom("crash", "sticky CUDA error 716")
 _ILLEGAL_ADDRESS = Symptom("crash", "sticky CUDA error 700")
 _EXECUTE = "cudnnBackendExecute returned CUDNN_STATUS_BAD_PARAM"
-_NEWER = ("9.19.0",)
 _WRONG_ONLY = (defect.WRONG, defect.UNWRITTEN)  # with beta, a wrong value may be the old one
 
 DEFECTS = [
@@ -69,7 +69,7 @@ DEFECTS = [
         meets(hazards.ODD_GROUPS_READ),
         symptoms=_WRONG_ONLY,
         control=causes.with_one_more_group,
-        seen_on=_NEWER,
+        seen_on=NEWER,
     ),
     Defect(
         "convolution-short-copy",
@@ -80,7 +80,7 @@ DEFECTS = [
         causes.has_short_copy,
         symptoms=GARBLED,
         control=causes.channels_last,
-        seen_on=_NEWER,
+        seen_on=NEWER,
     ),
     Defect(
         "convolution-compiled-strides",
@@ -133,7 +133,7 @@ DEFECTS = [
         symptoms=_WRONG_ONLY,
         control=causes.with_two_pixels,
         is_slow=True,
-        seen_on=_NEWER,
+        seen_on=NEWER,
     ),
     Defect(
         "convolution-narrow-pixels",
@@ -146,7 +146,7 @@ DEFECTS = [
         symptoms=_WRONG_ONLY,
         control=causes.with_wide_pixels,
         is_slow=True,
-        seen_on=_NEWER,
+        seen_on=NEWER,
     ),
     Defect(
         "convolution-winograd-padding",
@@ -158,7 +158,7 @@ DEFECTS = [
         causes.pads_past_the_window,
         symptoms=[*_WRONG_ONLY, Symptom("unrepeatable")],
         control=causes.padded_within_the_window,
-        seen_on=_NEWER,
+        seen_on=NEWER,
     ),
     Defect(
         "convolution-lone-filters",
@@ -169,7 +169,7 @@ DEFECTS = [
         causes.has_lone_filters,
         symptoms=_WRONG_ONLY,
         control=causes.packed,
-        seen_on=_NEWER,
+        seen_on=NEWER,
     ),
     Defect(
         "convolution-transposed-gradient",
@@ -232,7 +232,7 @@ DEFECTS = [
         RAW,
         causes.has_misaligned_gradient,
         symptoms=[_MISALIGNED_ADDRESS],
-        seen_on=_NEWER,
+        seen_on=NEWER,
     ),
     Defect(
         "convolution-misaligned-bias",

@@ -47,8 +47,7 @@ class Norm(Operation):
             raise ValueError("a running variance needs more than one value for each channel")
         if case["misaligned"] not in (None, "all", *case.tensors):
             raise ValueError(f"this case has no {case['misaligned']}")
-        if (pinned := engines.engine_of(case)).startswith(engines.LEGACY):
-            options.one_of([engines.LEGACY + name for name in norm_algorithms.ALGORITHMS])(pinned)
+        engines.check_algorithm(case, norm_algorithms.ALGORITHMS)
         return case
 
     def tensors(self, case: Case) -> dict[str, TensorSpec]:

@@ -5,9 +5,7 @@ import math
 import numpy as np
 
 from conformance.cases.case import Case
-from conformance.cases.numerics import Array, Estimate, Format, Ints, roundings
-
-LIBRARY = 8  # roundings' worth of error in one exp or log: 4 ULP
+from conformance.cases.numerics import LIBRARY, Array, Estimate, Format, Ints, roundings
 
 
 def axes(case: Case) -> Ints:
