@@ -99,6 +99,11 @@ def real(name: str, value: Any, dtype: DType | None = None) -> float:
     return number
 
 
+def working_type(dtype: DType) -> DType:
+    """The type in which kernels compute, and in which they keep statistics."""
+    return np.dtype(np.float64 if dtype.itemsize == 8 else np.float32)
+
+
 def scalar_type(dtype: DType) -> type[ctypes.c_double] | type[ctypes.c_float]:
     """The C type of alpha and beta."""
     return ctypes.c_double if dtype == np.float64 else ctypes.c_float

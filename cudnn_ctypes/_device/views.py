@@ -59,6 +59,10 @@ class View(NamedTuple):
         return tuple(next(by_stride) if axis in free else axis for axis in range(len(self.shape)))
 
     @property
+    def is_channels_last(self) -> bool:
+        return self.order[-1] == 1 or self.strides[1] == 1 < self.shape[1]
+
+    @property
     def ascending(self) -> bool:
         return all(step > 0 for step in self.steps)
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from cudnn_ctypes import raw
+from cudnn_ctypes._arguments import integer
 from cudnn_ctypes._errors import ArgumentError, StatusError
 from cudnn_ctypes._graph.backend import Descriptor, Node, realised
 from cudnn_ctypes._legacy.handle import BaseHandle
@@ -47,6 +48,12 @@ class Engine(NamedTuple):
             if not re.fullmatch("[0-9]{1,3}", name) and not hasattr(raw, _KNOB + name):
                 raise ArgumentError(f"there is no knob {name.lower()!r}")
         return Engine(int(found[1]), tuple(sorted(knobs.items())))
+
+    @staticmethod
+    def named(given: int | str) -> "Engine":
+        """The one that a user means by a number, or by what `str` writes."""
+        text = given if isinstance(given, str) else str(integer("engine", given))
+        return Engine.parse(f"{text},default" if text.isdecimal() else text)
 
     @property
     def is_compiled(self) -> bool:

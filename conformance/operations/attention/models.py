@@ -6,7 +6,7 @@ import numpy as np
 
 from conformance.cases.numerics import FORMATS, Array
 from conformance.judging.defect import Evidence
-from conformance.operations.attention import geometry, reference
+from conformance.operations.attention import geometry
 
 _OVERFLOWING = -88.0  # a statistic below which exp(0 - statistic) may be infinite in float32
 
@@ -51,7 +51,7 @@ def overflows_in_base_2(found: Evidence) -> Evidence:
 
 
 def loses_a_negative_row(found: Evidence) -> Evidence:
-    stats = reference.forward(found.case, found.inputs)["stats"].value[found.box[:3]]
+    stats = found.case.operation.estimate(found.case, found.inputs, found.box[:3], "stats").value
     if found.output == "stats":
         return found.instead(_overflows(stats), -np.inf)
     return found.instead(_overflows(stats)[..., None], 0)

@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from cudnn_ctypes import raw
-from cudnn_ctypes._arguments import DType, Ints
+from cudnn_ctypes._arguments import DType, Ints, working_type
 from cudnn_ctypes._device.tensors import Tensor, Tensors
 from cudnn_ctypes._device.views import View, axis_order
 from cudnn_ctypes._errors import ArgumentTypeError
@@ -154,7 +152,7 @@ def _ending(sums: Node, tensors: Tensors, relu: bool) -> Iterator[Node]:
         settings = node(
             "POINTWISE",
             mode=getattr(raw, f"CUDNN_POINTWISE_{mode}"),
-            math_prec=sum_type(_working(y.dtype)),
+            math_prec=sum_type(working_type(y.dtype)),
             nan_propagation=raw.CUDNN_PROPAGATE_NAN,
         )
         result = _node("y", y) if count == len(steps) else _between(y, count)
@@ -167,8 +165,6 @@ def _node(name: str, tensor: Tensor) -> Node:
 
 
 def _between(y: Tensor, nth: int) -> Node:
-    return TensorLayout(*y.view[:2], _working(y.dtype)).node(_FIRST_VIRTUAL + nth, is_virtual=True)
-
-
-def _working(dtype: DType) -> DType:
-    return np.dtype(np.float64 if dtype.itemsize == 8 else np.float32)
+    return TensorLayout(*y.view[:2], working_type(y.dtype)).node(
+        _FIRST_VIRTUAL + nth, is_virtual=True
+    )

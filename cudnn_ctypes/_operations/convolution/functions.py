@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
-from cudnn_ctypes._arguments import Ints, c_ints, choice, integer
+from cudnn_ctypes._arguments import Ints, c_ints, choice
 from cudnn_ctypes._device.tensors import Tensor, Tensors, same_dtype
 from cudnn_ctypes._device.views import View, axis_order
 from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError
@@ -20,7 +20,6 @@ from cudnn_ctypes._operations.convolution.geometry import Geometry
 from cudnn_ctypes._operations.convolution.tasks import (
     LEGACY,
     Convolution,
-    is_channels_last,
     with_activation,
 )
 
@@ -76,7 +75,7 @@ class _Convolution(BlendedFunction[Options]):
             shapes[written] = c_ints(f"{written}_shape", options.shape, least=0)
         y = options.geometry(rank).output_shape(shapes["x"], shapes["w"])
         _check_fit(shapes, y, written)
-        order = axis_order(rank, is_channels_last(main.view))
+        order = axis_order(rank, main.view.is_channels_last)
         return {OUT: Tensor(View.packed(shapes.get(written, y), order), dtype)}
 
     def candidates(self, placement: Placement, options: Options, bound: bool) -> Iterator[Task]:
@@ -97,7 +96,7 @@ class _Convolution(BlendedFunction[Options]):
 def _may_add_bias_later(task: Convolution) -> bool:
     """That pass must be compiled, which only a large output repays."""
     is_large = task.out.size >= LAUNCH_BOUND and task.dtype != "float64"
-    return "bias" in task.views and is_large and is_channels_last(task.views["x"])
+    return "bias" in task.views and is_large and task.views["x"].is_channels_last
 
 
 def _check_fit(shapes: dict[str, Ints], y: Ints, written: str) -> None:
@@ -113,11 +112,8 @@ def _check_fit(shapes: dict[str, Ints], y: Ints, written: str) -> None:
 def _engine(given: int | str | None) -> int | Engine | str:
     if given is None or given == "graph":
         return 0
-    if not isinstance(given, str):
-        return Engine.parse(f"{integer('engine', given)},default")
-    if given == LEGACY or given.startswith(f"{LEGACY}_"):
-        return given
-    return Engine.parse(f"{given},default" if given.isdecimal() else given)
+    is_legacy = isinstance(given, str) and given.partition("_")[0] == LEGACY
+    return given if is_legacy else Engine.named(given)
 
 
 FORWARD = _Convolution("forward", ["x", "w"])

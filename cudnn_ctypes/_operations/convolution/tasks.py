@@ -22,10 +22,6 @@ from cudnn_ctypes._operations.convolution.geometry import Geometry
 LEGACY = "legacy"
 
 
-def is_channels_last(view: View) -> bool:
-    return view.order[-1] == 1 or (view.strides[1] == 1 < view.shape[1])
-
-
 @dataclass(frozen=True, kw_only=True)
 class Convolution(BlendedTask):
     """cuDNN blends before it adds a bias, so a task with a bias has no blend."""
@@ -40,7 +36,7 @@ class Convolution(BlendedTask):
     def staging(self) -> Mapping[str, Ints]:
         """Most engines take only packed tensors, and some die on misaligned ones."""
         main = self.views.get("x") or self.views["dy"]
-        order = axis_order(len(main.shape), is_channels_last(main) or self.dtype.kind == "i")
+        order = axis_order(len(main.shape), main.is_channels_last or self.dtype.kind == "i")
         orders = {name: (0,) if name == "bias" else order for name in self.views}
         return {
             name: orders[name]

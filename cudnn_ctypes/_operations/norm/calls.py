@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cudnn_ctypes import raw
-from cudnn_ctypes._arguments import DType, Ints
+from cudnn_ctypes._arguments import Ints
 from cudnn_ctypes._device.tensors import Tensor, Tensors
 from cudnn_ctypes._device.views import View, axis_order
 from cudnn_ctypes._graph.backend import TensorLayout, node
@@ -29,11 +29,6 @@ _PORTS = {
     **{name: f"{name}_desc" for name in (*PARAMETERS, "mean")},
     "inverse_std": "inv_variance_desc",
 }
-
-
-def working_type(dtype: DType) -> DType:
-    """The type of the statistics."""
-    return np.dtype(np.float64 if dtype.itemsize == 8 else np.float32)
 
 
 def small_shapes(mode: str, shape: Ints, scale_rank: int) -> tuple[Ints, Ints]:

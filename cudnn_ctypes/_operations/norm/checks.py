@@ -2,7 +2,7 @@
 
 import math
 
-from cudnn_ctypes._arguments import Ints, choice
+from cudnn_ctypes._arguments import Ints, choice, working_type
 from cudnn_ctypes._device.tensors import Tensor, Tensors, same_dtype, same_shape
 from cudnn_ctypes._device.views import View, axis_order
 from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError
@@ -14,7 +14,6 @@ from cudnn_ctypes._operations.norm.calls import (
     RUNNING,
     STATISTICS,
     small_shapes,
-    working_type,
 )
 
 

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from cudnn_ctypes._arguments import integer
 from cudnn_ctypes._execution.tasks import LAUNCH_BOUND
 from cudnn_ctypes._graph.engines import Engine
 from cudnn_ctypes._operations.norm.calls import BY_CHANNEL
@@ -30,8 +29,10 @@ def tasks_for(task: Norm, engine: int | str | None) -> Iterator[Norm]:
             yield replace(legacy[0], last_resort=True)
     elif engine in ("graph", "legacy"):
         yield from graphs if engine == "graph" else legacy
+    elif isinstance(engine, str) and engine.startswith("legacy_"):
+        yield replace(task, engine=engine.removeprefix("legacy_"))
     else:
-        yield replace(task, engine=_named(engine))
+        yield replace(task, engine=Engine.named(engine))
 
 
 def _algorithms(task: Norm) -> list[str]:
@@ -42,11 +43,3 @@ def _algorithms(task: Norm) -> list[str]:
     if math.prod(task.views["x"].shape[2:]) == 1 and not task.has_many_images:
         found.insert(0, "per_activation")
     return found
-
-
-def _named(engine: int | str) -> Engine | str:
-    if not isinstance(engine, str):
-        return Engine.parse(f"{integer('engine', engine)},default")
-    if engine.startswith("legacy_"):
-        return engine.removeprefix("legacy_")
-    return Engine.parse(f"{engine},default" if engine.isdecimal() else engine)

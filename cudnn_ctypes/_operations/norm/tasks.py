@@ -39,10 +39,8 @@ class Norm(Task):
 
     @property
     def is_channels_last(self) -> bool:
-        x = self.views["x"]
-        if self.mode not in BY_CHANNEL:
-            return False
-        return x.order[-1] == 1 or x.strides[1] == 1 < x.shape[1] or self.has_many_images
+        is_by_channel = self.mode in BY_CHANNEL
+        return is_by_channel and (self.views["x"].is_channels_last or self.has_many_images)
 
     @property
     def has_many_images(self) -> bool:
