@@ -19,6 +19,7 @@ MAX_BYTES = 2**27  # unpacked; a full run takes about 2 MiB
 BASELINE = Path(__file__).with_name("baseline.json.gz")
 
 _KIND_IN_MESSAGE = re.compile(f"^({'|'.join(KINDS)}): ", re.MULTILINE)
+_COUNTS = ("engine_runs", "engines_left", "calls", "trials", "trials_left")
 _TYPES = {dict: "an object", list: "a list", str: "text", bool: "true or false", int: "an integer"}
 
 
@@ -34,6 +35,7 @@ def save(run: Run, path: Path) -> None:
         "selection": run.selection,
         "untested": run.untested,
         "seconds": run.seconds,
+        **({"audit": True} if run.is_audit else {}),
         "cases": [_write_result(result) for result in run.cases],
         "sweeps": [_write_sweep(sweep) for sweep in run.sweeps],
     }
@@ -88,8 +90,11 @@ def _write_result(result: Result) -> dict[str, Any]:
         "kinds": result.kinds or None,
         "message": result.message or None,
         "not_run": result.not_run or None,
-        "engine_runs": result.engine_runs or None,
-        "engines_left": result.engines_left or None,
+        **{key: getattr(result, key) or None for key in _COUNTS},
+        "engine": result.engine,
+        "microseconds": result.microseconds,
+        "assumed": result.assumed or None,
+        "risks": [_write_result(risk) for risk in result.risks] or None,
     }
     return {key: value for key, value in entry.items() if value is not None}
 
@@ -142,6 +147,7 @@ def _read_run(document: dict[str, Any]) -> Run:
         selection=_typed(document.get("selection", ""), str, "selection"),
         untested=_typed(document.get("untested", ""), str, "untested"),
         seconds=_read_number(document.get("seconds", 0), "seconds"),
+        is_audit=_typed(document.get("audit", False), bool, "audit"),
     )
     ids = [result.id for result in run.results]
     if len(set(ids)) < len(ids):  # a pass could hide a failure of the same id
@@ -180,12 +186,24 @@ def _read_result(entry: Any) -> Result:
             result.kinds = tuple(dict.fromkeys(_KIND_IN_MESSAGE.findall(result.message)))
         if (not_run := entry.get("not_run")) is not None:
             result.not_run = _typed(not_run, bool, "not_run")
-        for key in "engine_runs", "engines_left":
+        for key in _COUNTS:
             if (count := entry.get(key)) is not None:
                 setattr(result, key, _typed(count, int, key))
+        _read_call(entry, result)
     except ValueError as problem:
         raise ValueError(f"{id_}: {problem}") from None
     return result
+
+
+def _read_call(entry: dict[str, Any], result: Result) -> None:
+    if (engine := entry.get("engine")) is not None:
+        result.engine = _typed(engine, str, "engine")
+    if (times := entry.get("microseconds")) is not None:
+        fastest, slowest = (_read_number(n, "a time") for n in _typed(times, list, "microseconds"))
+        result.microseconds = fastest, slowest
+    texts = _typed(entry.get("assumed", []), list, "assumed")
+    result.assumed = tuple(_typed(text, str, "an assumption") for text in texts)
+    result.risks = tuple(map(_read_result, _typed(entry.get("risks", []), list, "risks")))
 
 
 def _read_sweep(entry: Any) -> Sweep:

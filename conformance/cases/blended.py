@@ -11,7 +11,7 @@ from conformance.cases.data import INTEGER_PATTERNS, NAMES
 from conformance.cases.layouts import LAYOUTS
 from conformance.cases.numerics import Array, Estimate, Ints
 from conformance.cases.operation import Chain, Operation
-from conformance.cases.options import FLAG, number, one_of
+from conformance.cases.options import FLAG, STRIDES, number, one_of
 
 OUT = "out"
 FORWARD, BACKWARD = ("forward",), ("backward",)
@@ -19,6 +19,7 @@ DIRECTIONS = FORWARD + BACKWARD
 COMMON = {
     "in": Option(one_of(LAYOUTS), "nchw"),
     "out": Option(one_of([name for name in LAYOUTS if name != "broadcast"]), "nchw"),
+    "strides": STRIDES,
     "inplace": FLAG,
     "alpha": Option(number, 1.0),
     "beta": Option(number, 0.0),

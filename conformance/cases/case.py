@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from conformance.cases import data
+from conformance.cases.layouts import own_layouts
 from conformance.cases.numerics import FORMATS, Array, Format, Ints
 
 if TYPE_CHECKING:
@@ -95,7 +96,8 @@ class Case:
 
     @cached_property
     def tensors(self) -> Mapping[str, TensorSpec]:
-        return self.operation.tensors(self)
+        declared, own = self.operation.tensors(self), own_layouts(self.options.get("strides"))
+        return declared | {name: declared[name]._replace(layout=own[name]) for name in own}
 
     @cached_property
     def outputs(self) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from conformance.cases import ids
-from conformance.cases.engines import PRECOMPILED, has_engines
+from conformance.cases.engines import has_engines
 from conformance.cases.grammar import NAMED_FAMILIES, split
 from conformance.errors import UsageError
 from conformance.judging.arena import Arena
@@ -68,7 +68,7 @@ def select(words: Sequence[str], large: bool = False) -> dict[str, int]:
 def on_all_engines(sizes: Mapping[str, int]) -> dict[str, int]:
     """The same cases, with the engines that compile at run time too."""
     return {
-        ids.parse(key).but(engine=None).id if ids.engine(key) == PRECOMPILED else key: size
+        ids.parse(key).but(engine=None).id if ids.is_sample(key) else key: size
         for key, size in sizes.items()
     }
 

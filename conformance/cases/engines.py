@@ -11,7 +11,12 @@ from conformance.cases import options
 from conformance.cases.case import Case, Option
 from cudnn_ctypes._internal.calls import Engine
 
+# The values of `engine=` that choose by a rule, and so mean the same on every release.
 PRECOMPILED = "precompiled"  # every engine but those that compile at run time
+SAMPLED = "sampled"  # those, and one configuration of each engine that does
+OFFERED = "offered"  # what the heuristics offer; of what must be compiled, only their first few
+FIRST = "first"  # their first choice
+RULES = (PRECOMPILED, SAMPLED, OFFERED, FIRST)
 LEGACY = "legacy_"  # and then an algorithm's name
 MOST_KNOB_DRAWS = 99
 
@@ -38,7 +43,7 @@ class Configuration(NamedTuple):
 
 def _engine(text: str) -> str:
     text = text.replace(" ", "")
-    if text == PRECOMPILED or re.fullmatch(f"{LEGACY}[a-z0-9_]+", text):
+    if text in RULES or re.fullmatch(f"{LEGACY}[a-z0-9_]+", text):
         return text
     if re.fullmatch("[0-9]{1,4}", text):
         return str(int(text))
@@ -46,7 +51,7 @@ def _engine(text: str) -> str:
         return str(Engine.parse(text))
     except cudnn.ArgumentError as error:
         raise ValueError(
-            f"{error}; it may also be a number, {PRECOMPILED} or {LEGACY}..."
+            f"{error}; it may also be a number, {', '.join(RULES)} or {LEGACY}..."
         ) from None
 
 
@@ -60,10 +65,21 @@ OPTIONS = {
     "engine": Option(_engine, changes_inputs=False, picks_plans=True),
     "knobs": Option(_draws, 0, changes_inputs=False),  # settings to draw for each engine
 }
+# For an operation whose ids mean its legacy call, unless they have this word.
+GRAPH = "graph"
+OPTIONAL_GRAPH = {GRAPH: options.FLAG._replace(changes_inputs=False, picks_plans=True), **OPTIONS}
 
 
 def has_engines(case: Case) -> bool:
-    return case.operation.options.get("engine") is OPTIONS["engine"]
+    known = case.operation.options
+    return known.get("engine") is OPTIONS["engine"] and (GRAPH not in known or bool(case[GRAPH]))
+
+
+def check_optional_graph(case: Case) -> None:
+    if (case["engine"] or case["knobs"]) and not case[GRAPH]:
+        raise ValueError(f"engine and knobs need the option {GRAPH}")
+    if engine_of(case).startswith(LEGACY):
+        raise ValueError("its legacy call has no algorithms")
 
 
 def engine_of(case: Case) -> str:
@@ -75,6 +91,10 @@ def check_algorithm(case: Case, known: Iterable[str]) -> None:
     """Raise ValueError if a case pins a legacy algorithm that is not one of these."""
     if (name := engine_of(case)).startswith(LEGACY):
         options.one_of([LEGACY + algorithm for algorithm in known])(name)
+
+
+def means_algorithm(case: Case, algorithm: str) -> bool:
+    return case["engine"] in (None, PRECOMPILED, SAMPLED, LEGACY + algorithm)
 
 
 def knobs_of(case: Case) -> dict[str, int]:

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-NAMED_FAMILIES = ("example", "host", "refusal", "setup")
+UNCHECKED = "unchecked"  # in an audit's results, a call that has no case
+NAMED_FAMILIES = ("example", "host", "refusal", "setup", UNCHECKED)
 SWEEP = "sweep"
 
 

@@ -2,7 +2,9 @@
 
 from conformance.cases import options
 from conformance.cases.case import Case
+from conformance.cases.engines import GRAPH, PRECOMPILED, SAMPLED
 from conformance.cases.grammar import Parts, split
+from conformance.cases.layouts import own_layouts, view_of
 from conformance.cases.numerics import FORMATS
 from conformance.errors import UsageError
 from conformance.operations import OPERATIONS
@@ -10,7 +12,8 @@ from conformance.operations import OPERATIONS
 MOST_ELEMENTS = 2**32
 LARGE = 2**24  # a case with more elements is not in the default run
 MOST_AXES = 8
-LONGEST_ID = 400
+LONGEST_ID = 2000
+_SHOWN = 400  # characters of a wrong one
 GRAMMAR = "OPERATION/MODE/DIRECTION/DTYPE/SHAPE[/OPTION...]"
 
 
@@ -21,7 +24,7 @@ def parse(text: str) -> Case:
             raise ValueError(f"it has over {LONGEST_ID} characters")
         return validated(_read([part.strip() for part in text.lower().split("/")]))
     except ValueError as error:
-        raise UsageError(f"{text[:LONGEST_ID]!r} is not a case id: {error}") from None
+        raise UsageError(f"{text[:_SHOWN]!r} is not a case id: {error}") from None
 
 
 def _read(parts: list[str]) -> Case:
@@ -37,18 +40,48 @@ def validated(case: Case) -> Case:
     """Return a case in its canonical form, or raise ValueError."""
     if min(case.shape) < 1 or len(case.shape) > MOST_AXES:
         raise ValueError(f"a shape has 1 to {MOST_AXES} sizes, each at least 1")
-    case = case.operation.normalized(case)
-    if case.cost > MOST_ELEMENTS:
-        raise ValueError(f"it has {case.cost} elements, and the limit is 2^32")
-    return case
+    own = own_layouts(case.options.get("strides"))
+    plain = case.operation.normalized(case.but(strides=None) if own else case)
+    if plain.cost > MOST_ELEMENTS:
+        raise ValueError(f"it has {plain.cost} elements, and the limit is 2^32")
+    for name in own:
+        _check_strides(plain, name, own)
+    return plain.but(strides=case["strides"]) if own else plain
+
+
+def _check_strides(case: Case, name: str, own: dict[str, str]) -> None:
+    tensor = case.tensors[options.one_of(case.tensors)(name)]
+    view = view_of(own[name], tensor.shape)
+    if len(view.strides) != len(tensor.shape):
+        raise ValueError(f"{name} needs {len(tensor.shape)} strides")
+    if view.span > MOST_ELEMENTS:
+        raise ValueError(f"{name} spans {view.span} elements, and the limit is 2^32")
+    if name in case.outputs and view.overlaps_itself:
+        raise ValueError(f"the elements of {name} would overlap")
+    if any(t.replaces and own.get(key) != own.get(t.replaces) for key, t in case.tensors.items()):
+        raise ValueError("inplace needs the same strides in and out")
+
+
+def is_case(text: str) -> bool:
+    """Whether an id is one that `parse` reads, and not a named case's or another release's."""
+    try:
+        return bool(parse(text))
+    except UsageError:
+        return False
 
 
 def engine(case_id: str) -> str | None:
     """The `engine=` of any id: empty if it means every engine, and None if it has no engines."""
     parts = split(case_id)
-    if parts.operation not in OPERATIONS or "engine" not in OPERATIONS[parts.operation].options:
+    known = OPERATIONS[parts.operation].options if parts.operation in OPERATIONS else {}
+    if "engine" not in known or (GRAPH in known and GRAPH not in parts.rest):
         return None
     return dict(word.partition("=")[::2] for word in parts.rest).get("engine", "")
+
+
+def is_sample(case_id: str) -> bool:
+    """Whether an id leaves out configurations for the time that they take to compile."""
+    return engine(case_id) in (PRECOMPILED, SAMPLED)
 
 
 def planned_problem(case_id: str) -> Parts:

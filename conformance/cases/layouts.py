@@ -1,6 +1,7 @@
 """The ways in which a tensor can lie in its storage."""
 
 import math
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -56,10 +57,43 @@ HEAD_LAYOUTS = {
     "offset": LAYOUTS["offset"],
     "gapped": Layout(lambda s: (*s[:3], s[3] + 4), lambda a, s: a[..., :-4]),
 }
-EVERY_LAYOUT = LAYOUTS | HEAD_LAYOUTS
+_NAMED = LAYOUTS | HEAD_LAYOUTS
+_STRIDED = re.compile(r"([0-9]{1,10}(?:x[0-9]{1,10})*)(?:\+([0-9]{1,2}))?")
+
+
+def strided(view: View) -> str:
+    """The layout that spells out a view's strides, and any offset, as in 60x1x15x3+2."""
+    return "x".join(map(str, view.strides)) + f"+{view.offset}" * bool(view.offset)
 
 
 def view_of(layout: str, shape: Ints) -> View:
-    """The strides that a layout gives a tensor, in elements."""
-    storage, view = EVERY_LAYOUT[layout]
-    return View(shape, view(np.empty(storage(shape), np.int8), shape).strides)
+    """The strides and the offset that a layout gives a tensor, in elements."""
+    if found := _STRIDED.fullmatch(layout):
+        return View(shape, tuple(map(int, found[1].split("x"))), int(found[2] or 0))
+    storage, view = _NAMED[layout]
+    array = view(memory := np.empty(storage(shape), np.int8), shape)
+    return View(shape, array.strides, array.ctypes.data - memory.ctypes.data)
+
+
+def layout_named(name: str) -> Layout:
+    if name in _NAMED:
+        return _NAMED[name]
+
+    def view(storage: Array, shape: Ints) -> Array:
+        _, strides, offset, _ = view_of(name, shape)
+        steps = [step * storage.itemsize for step in strides]
+        return np.lib.stride_tricks.as_strided(storage[offset:], shape, steps)
+
+    return Layout(lambda shape: (view_of(name, shape).bounds[1],), view)
+
+
+def own_layouts(text: str | None) -> dict[str, str]:
+    """Each tensor's layout in a value of `strides=`, such as x:60x1x15x3,w:27x9x3x1+2."""
+    return dict(entry.partition(":")[::2] for entry in text.split(",")) if text else {}
+
+
+def read_own_layouts(text: str) -> str:
+    layouts = own_layouts(text := text.replace(" ", ""))
+    if len(layouts) != text.count(",") + 1 or not all(map(_STRIDED.fullmatch, layouts.values())):
+        raise ValueError(f"{text!r} is not a list of tensors, such as x:60x1x15x3,w:27x9x3x1+2")
+    return ",".join(f"{name}:{strided(view_of(layouts[name], ()))}" for name in sorted(layouts))

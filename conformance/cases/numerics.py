@@ -176,8 +176,8 @@ def measure(actual: Array, estimate: Estimate, format: Format) -> tuple[Array, A
 
 def _beyond_range(actual: Array, value: Array, format: Format) -> Array:
     """The error where one side is not finite. Overflow is one step past the largest value."""
-    step = 2.0 ** (format.greatest_exponent + 1 - format.precision)
-    short = (format.largest - value * np.sign(actual)) / step + 1
+    step, spacing = 2.0 ** (format.greatest_exponent + 1 - format.precision), format.ulp(value)
+    short = (format.largest - value * np.sign(actual)) / spacing + step / spacing
     overflowed = np.isinf(actual) & np.isfinite(value) & (np.sign(actual) == np.sign(value))
     same = (actual == value) | (np.isnan(actual) & np.isnan(value))
     return np.where(same, 0, np.where(overflowed, np.maximum(short, 0), np.inf))

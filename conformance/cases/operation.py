@@ -51,6 +51,7 @@ class Operation(ABC):
     hunts_large_cases = False  # whether `hunt` should favour it among the largest sizes
     hunt_share = 1.0  # of its turns that it takes among others, if each case needs a compiler
     is_screened = False  # whether its results are mostly exact, so that the GPU can clear engines
+    remedy = "The array functions of cudnn_ctypes avoid its known defects."  # for an audit's user
 
     @abstractmethod
     def normalized(self, case: Case) -> Case:
@@ -136,6 +137,14 @@ class Operation(ABC):
         """
         return None
 
+    def audit_data(self, case: Case) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The values of `data=` for a program's call: ordinary ones, and extreme ones."""
+        return ("typical",), ("huge" if case.format.is_integer else "special",)
+
+    def errata_name(self, case: Case) -> str | None:
+        """The name in an errata rule, if PyTorch submits such a graph and applies rules to it."""
+        return None
+
     def function(self, direction: str) -> str:
         """The name of the function that a target defines for a direction."""
         return self.name if direction == self.directions[0] else f"{self.name}_{direction}"
@@ -144,7 +153,7 @@ class Operation(ABC):
         """One of the operation's own modules, if it has that one.
 
         `defects` has DEFECTS, and `named` has CASES. `with_numpy` and `with_torch` have the
-        targets' functions, and `with_cudnn` has `call_for`.
+        targets' functions, `with_cudnn` has `call_for`, and `from_log` has `read`.
         """
         if name not in self._parts:
             path = f"{type(self).__module__}.{name}"

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from conformance.cases.case import Option
+from conformance.cases.layouts import read_own_layouts
 from conformance.cases.numerics import Ints
 
 
@@ -65,4 +66,5 @@ def _flag(text: str) -> bool:
 
 
 FLAG = Option(_flag, False)
+STRIDES = Option(read_own_layouts)  # for tensors that lie as no named layout does
 NAN = Option(one_of(("propagate", "ignore")), "propagate")

@@ -15,14 +15,14 @@ from conformance.running import startup
 from conformance.system import streams
 from conformance.text import printable
 
-COMMANDS = ("run", "list", "sweep", "hunt", "diff", "merge", "report")
+COMMANDS = ("audit", "run", "list", "sweep", "hunt", "diff", "merge", "report")
 
 
 def main() -> None:
     """Run the command line. Python's own exit code for an exception, 1, would blame the target."""
     streams.protect()
     try:
-        if sys.argv[1:2] in (["run"], ["sweep"], ["hunt"]):
+        if sys.argv[1:2] in (["audit"], ["run"], ["sweep"], ["hunt"]):
             startup.defer_interrupts()
             startup.fork_server()
         else:

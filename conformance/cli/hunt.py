@@ -35,6 +35,7 @@ def command(
     json: shared.Json = None,
     junit: shared.Junit = None,
     html: shared.Html = None,
+    errata: shared.Errata = None,
     strict: shared.Strict = False,
     jobs: shared.Jobs = None,
 ) -> None:
@@ -52,4 +53,4 @@ def command(
         return opened.run, lambda: console.show(opened.run, shrunk)
 
     setup = session.Setup(target, library, jobs=jobs, strict=strict)
-    shared.on_each_device(setup, device, Outputs(json, junit, html), work)
+    shared.on_each_device(setup, device, Outputs(json, junit, html, errata), work)

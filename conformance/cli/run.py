@@ -6,13 +6,14 @@ from typing import Annotated
 
 import typer
 
-from conformance.cases import catalog
+from conformance.cases import catalog, ids
+from conformance.cases.engines import LEGACY
 from conformance.cli import shared
 from conformance.errors import UsageError
 from conformance.reports import console
 from conformance.reports.outputs import Outputs
 from conformance.results import Run, selection_digest
-from conformance.running import runner, session
+from conformance.running import measure, runner, session
 
 
 def command(
@@ -23,6 +24,7 @@ def command(
     json: shared.Json = None,
     junit: shared.Junit = None,
     html: shared.Html = None,
+    errata: shared.Errata = None,
     strict: shared.Strict = False,
     allow_cpu: Annotated[
         bool,
@@ -58,10 +60,18 @@ def command(
             if opened.workers:
                 with console.progress(len(sizes)) as advance:
                     runner.run_cases(opened, sizes, timeout, advance, are_named=bool(cases))
+                    if opened.target == "cudnn" and any(word[:1] == "@" for word in cases or ()):
+                        measure.measure(opened, dict.fromkeys(filter(_may_be_a_call, sizes)))
         return run, lambda: console.show(run)
 
     setup = session.Setup(target, library, jobs=jobs, allow_cpu=allow_cpu, strict=strict)
-    shared.on_each_device(setup, device, Outputs(json, junit, html), work, part)
+    shared.on_each_device(setup, device, Outputs(json, junit, html, errata), work, part)
+
+
+def _may_be_a_call(case_id: str) -> bool:
+    """Whether an id has engines, and leaves them open as the ids of `audit --list` do."""
+    engine = ids.engine(case_id)
+    return engine is not None and (not engine or engine.startswith(LEGACY))
 
 
 def _shard(text: str) -> tuple[int, int]:

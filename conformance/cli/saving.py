@@ -1,8 +1,13 @@
 """Writing a run's files, and saying how that went."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 import typer
 
+from conformance.audit import remedies
 from conformance.cli import complain
+from conformance.errors import SuiteError, UsageError
 from conformance.reports.outputs import Outputs
 from conformance.results import Exit, Run, gravest
 from conformance.text import printable
@@ -16,3 +21,17 @@ def save(run: Run, outputs: Outputs) -> Exit:
     for problem in problems:
         complain(problem)
     return gravest([run.verdict()[0], Exit.NOT_TESTED if problems else Exit.CONFORMS])
+
+
+def save_errata(runs: Sequence[Run], path: Path, libtorch: Sequence[Path]) -> Exit:
+    """A run that judged nothing must not replace the rules of an earlier one."""
+    if all(result.status == "unsupported" for run in runs for result in run.cases):
+        return Exit.NOT_TESTED
+    try:
+        lines = [remedies.write_errata(runs, path, libtorch)]
+    except (SuiteError, UsageError, OSError) as error:
+        complain(str(error))
+        return Exit.NOT_TESTED
+    lines += [line for run in runs if not run.is_audit for line in remedies.advice(run)]
+    typer.echo(printable("\n".join(dict.fromkeys(lines))))
+    return Exit.CONFORMS

@@ -7,7 +7,8 @@ from typing import Annotated, NoReturn
 import typer
 
 from conformance.cases import catalog
-from conformance.cli.saving import save
+from conformance.cli.saving import save, save_errata
+from conformance.errors import UsageError
 from conformance.reports import console
 from conformance.reports.outputs import Outputs
 from conformance.results import Exit, Run, gravest
@@ -37,6 +38,10 @@ Strict = Annotated[bool, typer.Option("--strict", help="Count known defects as f
 Json = Annotated[Path | None, typer.Option("--json", help="Write a results file.", readable=False)]
 Junit = Annotated[Path | None, typer.Option(help="Write JUnit XML.", readable=False)]
 Html = Annotated[Path | None, typer.Option(help="Write an HTML page.", readable=False)]
+Errata = Annotated[
+    Path | None,
+    typer.Option(help="Write rules that keep PyTorch off the engines that failed.", readable=False),
+]
 
 
 def selected(cases: Sequence[str] | None, large: bool) -> dict[str, int]:
@@ -53,14 +58,21 @@ def on_each_device(
     outputs: Outputs,
     work: Callable[[session.Setup], tuple[Run, Callable[[], None]]],
     shard: tuple[int, int] | None = None,
+    libtorch: Sequence[Path] = (),
 ) -> NoReturn:
     """Do `work`, which returns its run and a way to show it. Exit with the gravest verdict."""
-    devices, codes = session.devices(device), set()
+    devices, codes, runs = session.devices(device), set(), []
     outputs.check(devices, shard)
+    if outputs.errata and setup.target != "cudnn":
+        raise UsageError("--errata needs the target cudnn, which alone tells engines apart")
     for ordinal in devices:
         run, show = work(setup._replace(device=ordinal))
         codes.add(save(run, outputs))
+        runs.append(run)
+        is_last = ordinal == devices[-1] or not run.complete
+        if outputs.errata and is_last:
+            codes.add(save_errata(runs, outputs.errata, libtorch))
         show()
-        if not run.complete:
+        if is_last:
             break
     raise typer.Exit(gravest(codes))

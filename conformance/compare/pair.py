@@ -1,5 +1,6 @@
 """What changed from one run to another."""
 
+from collections.abc import Iterator
 from enum import Enum
 
 from conformance.compare import (
@@ -27,6 +28,9 @@ class Change(Enum):
     MISSING = "missing cases"
     BITS = "changed bits within tolerance"
     OTHER_WRONG_RESULT = "wrong before, and differently now"
+    NEW_RISK = "new risks"
+    ENGINE = "changed engines"
+    SLOWER = "slower beyond the noise"
     STILL_FAILING = "still failing"
     GAINED_SUPPORT = "gained support"
     NEW = "new cases"
@@ -34,6 +38,7 @@ class Change(Enum):
 
 _WORSE = (Change.REGRESSION, Change.NEW_FAILURE, Change.LOST_SUPPORT, Change.MISSING)
 _OTHER_BITS = (Change.BITS, Change.OTHER_WRONG_RESULT)
+_NOISE_FACTOR, _NOISE_MICROSECONDS = 1.1, 2.0  # on top of the slowest round
 # A wrong answer is worse than a refusal.
 _SEVERITY = {"pass": 0, "unsupported": 0, "known": 1, "fail": 2, "crash": 3}
 
@@ -50,6 +55,8 @@ def compare(before: Run, after: Run, rules: Rules) -> Comparison:
             pairs = _pair_up(old_binades.get(id_, []), new_binades.get(id_, []))
             if change := _classify(old[id_], result, pairs, after):
                 found[change].append(_describe(old[id_], result, pairs))
+            for change, entry in _changes_of_a_call(old[id_], result):
+                found[change].append(entry)
         elif after.is_failure(result):  # even with rules.common: a failure is never left out
             found[Change.NEW_FAILURE].append(Entry(id_, outcome(result)))
         elif not rules.common:
@@ -75,6 +82,22 @@ def compare(before: Run, after: Run, rules: Rules) -> Comparison:
     if after.untested and after.untested == before.untested:
         remarks.append(f"Both runs left something out: {after.untested}")
     return with_verdict(sections, problems, _doubts(before, after, tested, rules), clean, remarks)
+
+
+def _changes_of_a_call(old: Result, new: Result) -> Iterator[tuple[Change, Entry]]:
+    """None of them fails a comparison."""
+    if old.engine and new.engine and old.engine != new.engine:
+        yield Change.ENGINE, Entry(new.id, f"{old.engine} -> {new.engine}")
+    if old.microseconds and new.microseconds:
+        (before, slowest), (after, _) = old.microseconds, new.microseconds
+        if after > _NOISE_FACTOR * slowest + _NOISE_MICROSECONDS:
+            yield Change.SLOWER, Entry(new.id, f"{before:,.1f} -> {after:,.1f} us")
+    if causes := _risk_causes(new) - _risk_causes(old):
+        yield Change.NEW_RISK, Entry(new.id, ", ".join(sorted(causes)))
+
+
+def _risk_causes(result: Result) -> set[str]:
+    return {cause for risk in result.risks for cause in risk.defects or risk.kinds}
 
 
 def _pair_up(old: list[Binade], new: list[Binade]) -> list[tuple[Binade, Binade]]:

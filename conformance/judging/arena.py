@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from conformance.cases.case import Case, TensorSpec
-from conformance.cases.layouts import EVERY_LAYOUT
+from conformance.cases.layouts import layout_named
 from conformance.cases.numerics import Array
 from conformance.judging.finding import Finding
 
@@ -24,7 +24,7 @@ class Region(NamedTuple):
 
     @property
     def storage(self) -> tuple[int, ...]:
-        return EVERY_LAYOUT[self.tensor.layout].storage(self.tensor.shape)
+        return layout_named(self.tensor.layout).storage(self.tensor.shape)
 
 
 class Arena:
@@ -56,7 +56,7 @@ class Arena:
         for name, tensor in self.case.tensors.items():
             storage = self.regions[tensor.replaces or name].storage
             block = self.bits(tensor.replaces or name)[GUARD : GUARD + math.prod(storage)]
-            view = EVERY_LAYOUT[tensor.layout].view(block.reshape(storage), tensor.shape)
+            view = layout_named(tensor.layout).view(block.reshape(storage), tensor.shape)
             self.arrays[name] = view.view(tensor.format.dtype)
         return self
 

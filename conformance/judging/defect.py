@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from conformance.cases import engines
 from conformance.cases.case import Arrays, Case
 from conformance.cases.numerics import Array, Estimate
 from conformance.cases.shapes import Box
@@ -101,6 +102,7 @@ class Defect:
     intermittent: bool = False  # it shows in some runs of a case and not in others
     is_slow: bool = False  # its case would hold up the default run, and so is among the large ones
     seen_on: tuple[str, ...] = OLDER + NEWER
+    fixed_in: str = ""  # the release that public reports name; it has not been tried
 
     def explains(self, case: Case, finding: Finding) -> bool:
         if not any(symptom.fits(finding) for symptom in self.symptoms):
@@ -121,6 +123,8 @@ def is_16_bit(case: Case) -> bool:
 
 def suspects(case: Case, target: str) -> list[Defect]:
     """The defects that may show in a case. Targets other than cuDNN's have none."""
+    if target in RAW and case.options.get(engines.GRAPH):
+        (target,) = GRAPH
     return [
         item for item in case.operation.defects if target in item.targets and item.applies(case)
     ]

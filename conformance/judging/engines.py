@@ -159,17 +159,24 @@ def merged(case_id: str, outcomes: Outcomes) -> Result:
     if unfinished and results[0].status not in ("crash", "fail"):
         return dataclasses.replace(unfinished[0], id=case_id)
     tested = [result for result in results if result.status != "unsupported"]
-    errors = [result.error for result in tested if result.error is not None]
-    return Result(
-        case_id,
-        results[0].status,
-        error=max(errors, default=None),
-        defects=tuple(dict.fromkeys(name for result in tested for name in result.defects)),
-        kinds=tuple(dict.fromkeys(kind for result in tested for kind in result.kinds)),
+    return dataclasses.replace(
+        merged_statuses(case_id, results),
+        judged=tuple(engine.name for engine, result in ordered if result.status != "unsupported"),
         message=_described(ordered) if tested else results[0].message,
         engine_runs=len(tested),
         engines_left=len(results) - len(tested),
         at_fault=tuple(result for result in tested if result.status != "pass"),
+    )
+
+
+def merged_statuses(case_id: str, results: Sequence[Result]) -> Result:
+    """The gravest status, the worst error, and all the defects and kinds of failure."""
+    return Result(
+        case_id,
+        min((result.status for result in results), key=_GRAVEST_FIRST.index),
+        error=max((r.error for r in results if r.error is not None), default=None),
+        defects=tuple(dict.fromkeys(name for result in results for name in result.defects)),
+        kinds=tuple(dict.fromkeys(kind for result in results for kind in result.kinds)),
     )
 
 

@@ -9,10 +9,11 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
+from conformance.audit import remedies
 from conformance.cases import ids
 from conformance.cases.grammar import split
 from conformance.operations import DEFECTS
-from conformance.reports import counted, repeat_command, ulp
+from conformance.reports import audit, counted, repeat_command, ulp
 from conformance.results import STATUSES, Exit, Result, Run, Sweep
 from conformance.results.grouping import group, pattern
 from conformance.results.verdict import (
@@ -50,10 +51,7 @@ def show_failure(run: Run, result: Result) -> None:
 
 def show(run: Run, highlights: Sequence[Result] | None = None) -> None:
     """Print a run's failures, or else `highlights`, then its summary, and last its verdict."""
-    facts = run.environment
-    if facts.keys() >= {"cudnn", "cudnn_path"}:
-        gpu = f" on {facts['gpu']} (device {facts.get('device')})" if "gpu" in facts else ""
-        say(f"cuDNN {facts['cudnn']}{gpu}: {facts['cudnn_path']}")
+    _show_library(run)
     results = run.results
     failures = [result for result in results if run.is_failure(result)]
     families = group(failures, lambda result: split(result.id).family).values()
@@ -75,6 +73,27 @@ def show(run: Run, highlights: Sequence[Result] | None = None) -> None:
     counts = Counter(result.status for result in results)
     if results:
         say(", ".join(f"{counts[s]:,} {s}" for s in STATUSES) + f" in {run.seconds:.1f} s")
+    _show_verdict(run)
+
+
+def show_audit(run: Run, has_errata: bool) -> None:
+    _show_library(run)
+    for label, title, details in audit.items(run):
+        say(f"{label} {title}", "red" if label in audit.GRAVE else "yellow")
+        say(textwrap.indent("\n".join(details), "  "))
+    for line in remedies.advice(run) if has_errata else audit.advice(run):
+        say(line)
+    _show_verdict(run)
+
+
+def _show_library(run: Run) -> None:
+    facts = run.environment
+    if facts.keys() >= {"cudnn", "cudnn_path"}:
+        gpu = f" on {facts['gpu']} (device {facts.get('device')})" if "gpu" in facts else ""
+        say(f"cuDNN {facts['cudnn']}{gpu}: {facts['cudnn_path']}")
+
+
+def _show_verdict(run: Run) -> None:
     verdict = verdict_of(run)
     say(str(verdict), "yellow" if verdict.has_reservations else COLOURS[verdict.code])
 

@@ -11,7 +11,7 @@ import jinja2
 from conformance.cases.grammar import split
 from conformance.cases.numerics import FORMATS
 from conformance.operations import DEFECTS
-from conformance.reports import counted, machine, repeat_command, ulp
+from conformance.reports import audit, counted, machine, repeat_command, ulp
 from conformance.results import STATUSES, Result, Run, Sweep
 from conformance.results.grouping import group
 from conformance.results.verdict import by_reason, defects_seen, reason, severity, verdict_of
@@ -53,6 +53,9 @@ def render(run: Run) -> str:
     verdict = verdict_of(run)
     page = _template().render(
         run=run,
+        items=audit.items(run) if run.is_audit else [],
+        advice=audit.advice(run) if run.is_audit else [],
+        grave=audit.GRAVE,
         banner="reservations" if verdict.has_reservations else verdict.code.name.lower(),
         verdict=verdict,
         machine=machine(run),

@@ -4,9 +4,9 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from conformance.cases.grammar import split
-from conformance.reports import counted, machine, repeat_command
+from conformance.reports import audit, counted, machine, repeat_command
 from conformance.results import Exit, Result, Run
-from conformance.results.verdict import defects_seen, name_defects, severity
+from conformance.results.verdict import defects_seen, name_defects, reason, severity
 from conformance.system.files import write_atomically
 from conformance.text import printable
 
@@ -30,6 +30,8 @@ def save(run: Run, path: Path) -> None:
         _add(_add_test(suite, run, "run/complete"), "skipped", message=verdict)
     for result in run.results:
         _add_result(suite, run, result)
+    for line in audit.advice(run) if run.is_audit else ():
+        _add(properties, "property", name="remedy", value=line)
 
     totals = {"tests": "", "failures": "/failure", "errors": "/error", "skipped": "/skipped"}
     for name, child in totals.items():
@@ -46,6 +48,12 @@ def _suite_name(run: Run) -> str:
 
 def _add_result(suite: Element, run: Run, result: Result) -> None:
     test = _add_test(suite, run, result.id)
+    if result.risks:
+        risks = [f"{risk.id} {name_defects(risk)}\n{risk.message}" for risk in result.risks]
+        SubElement(test, "system-out").text = printable("\n\n".join(risks))
+    if result.status == "pass" and result.risks:
+        summary = f"risk: {reason(result.risks[0])}"
+        _add(test, "failure" if run.strict else "skipped", type="risk", message=summary)
     if result.status == "pass":
         return
     tag = (

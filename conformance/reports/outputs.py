@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
@@ -26,14 +26,23 @@ class Outputs:
     json: Path | None = None
     junit: Path | None = None
     html: Path | None = None
+    errata: Path | None = None  # one file for all GPUs, which `write` leaves to the caller
     _one_of_several: bool = field(default=False, init=False)
 
-    def check(self, devices: list[int | None], shard: tuple[int, int] | None) -> None:
+    def check(
+        self,
+        devices: Sequence[int | None],
+        shard: tuple[int, int] | None,
+        inputs: Sequence[Path | None] = (),
+    ) -> None:
         """Refuse, before the run, whatever would lose its results afterwards."""
         self._one_of_several = len(devices) > 1 or shard is not None
         if self.html and not (find_spec("jinja2") and find_spec("matplotlib")):
             raise UsageError("--html needs the `html` extra: pip install jinja2 matplotlib")
         taken = set()
+        if self.errata:
+            check_writable(self.errata)
+            taken.add(os.path.realpath(self.errata))
         for path, suffix, _ in self._wanted():
             with writing(path, UsageError):
                 if _is_folder(path):
@@ -45,6 +54,9 @@ class Outputs:
             if (real := os.path.realpath(path)) in taken:
                 raise UsageError(f"{path} is named for two outputs")
             taken.add(real)
+        for path in filter(None, inputs):
+            if os.path.realpath(path) in taken:
+                raise UsageError(f"{path} is an input, and would be overwritten")
 
     def write(self, run: Run) -> tuple[list[Path], list[str]]:
         """Write every file that can be written. Return their paths, and what stopped the others."""

@@ -57,6 +57,15 @@ class Result:
     engines_left: int = 0  # those that could not be
     # The results of those that did not pass, under ids that pin them. Files have only the message.
     at_fault: tuple["Result", ...] = field(default=(), compare=False)
+    judged: tuple[str, ...] = field(default=(), compare=False)  # their names; not in files either
+    engine: str | None = None  # that a program used, or would; the digest and the time are its
+    microseconds: tuple[float, float] | None = None  # on the GPU: the fastest and slowest round
+    # Only an audit has the rest.
+    calls: int = 0  # how often the program made this call
+    trials: int = 0  # further runs of it, in a framework's search for an engine
+    trials_left: int = 0  # those whose engines could not be judged
+    assumed: tuple[str, ...] = ()  # what the log did not say
+    risks: tuple["Result", ...] = ()  # faults that need extreme data or another engine
 
 
 class Binade(NamedTuple):
@@ -92,6 +101,7 @@ class Run:
     selection: str = ""  # a digest of the ids selected before sharding, shared by all shards
     untested: str = ""  # what was asked for and did not run, and why
     seconds: float = 0.0
+    is_audit: bool = False  # then each case is one of a program's calls
 
     @property
     def results(self) -> list[Result]:
@@ -99,7 +109,8 @@ class Run:
         return [*self.cases, *(sweep.result for sweep in self.sweeps)]
 
     def is_failure(self, result: Result) -> bool:
-        return result.status in ("fail", "crash") or (self.strict and result.status == "known")
+        is_flawed = result.status == "known" or bool(result.risks)
+        return result.status in ("fail", "crash") or (self.strict and is_flawed)
 
     def verdict(self) -> tuple[Exit, str]:
         """Return the exit code, and the line that every report leads with."""

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from conformance.cases import ids
-from conformance.cases.engines import PRECOMPILED
 from conformance.cases.grammar import split
 from conformance.judging.defect import Severity
 from conformance.operations import DEFECTS
@@ -31,6 +30,12 @@ class Verdict(NamedTuple):
 
 def severity(defect: str) -> str:
     return DEFECTS[defect].severity if defect in DEFECTS else UNKNOWN_SEVERITY
+
+
+def is_grave(result: Result) -> bool:
+    """Whether a result shows a wrong value or a crash, known or not."""
+    is_only_inexact = all(severity(name) == Severity.ACCURACY for name in result.defects)
+    return result.status in ("fail", "crash") or not is_only_inexact
 
 
 def _gravest_first(defects: Iterable[str]) -> list[str]:
@@ -60,7 +65,37 @@ def reason(result: Result) -> str:
     return result.message.partition("\n")[0] or "no reason given"
 
 
+def _of_audit(run: Run) -> Verdict:
+    def calls(results: Iterable[Result]) -> int:
+        return sum(result.calls for result in results)
+
+    total, missed = calls(run.cases), calls(r for r in run.cases if r.not_run)
+    coverage = f"{total - missed:,} of {counted(total, 'call')} checked"
+    coverage += f" ({len(run.cases):,} distinct)."
+    at_risk, code = calls(result for result in run.cases if result.risks), Exit.NOT_TESTED
+    if failed := calls(filter(run.is_failure, run.cases)):
+        code, headline = Exit.FAILED, f"FAILED in {counted(failed, 'call')}. {coverage}"
+    elif not total:
+        headline = "NOTHING TESTED: there was no call in which cuDNN computes."
+    elif missed or run.untested or not run.complete:
+        headline = f"{'INCOMPLETE' if run.complete else 'INTERRUPTED'}: {coverage}"
+    else:
+        code, headline = Exit.CONFORMS, f"{'RIGHT, WITH RISKS' if at_risk else 'RIGHT'}: {coverage}"
+    remarks = []
+    if trials := sum(result.trials for result in run.cases):
+        judged = trials - sum(result.trials_left for result in run.cases)
+        remarks.append(f"So were {judged:,} of {trials:,} trials in the framework's engine search.")
+    if at_risk:
+        remarks.append(f"Extreme data or another engine would spoil {counted(at_risk, 'call')}.")
+    if inexact := calls(result for result in run.cases if result.status == "known"):
+        remarks.append(f"Some last digits are lost in {counted(inexact, 'call')}.")
+    remarks += _count_engines(run.cases) + [run.untested] * bool(run.untested)
+    return Verdict(code, headline, remarks, code == Exit.CONFORMS and bool(at_risk or inexact))
+
+
 def verdict_of(run: Run) -> Verdict:
+    if run.is_audit:
+        return _of_audit(run)
     results, defects = run.results, defects_seen(run.results)
     counts = Counter(result.status for result in results)
     passed, tested = counts["pass"], len(results) - counts["unsupported"]
@@ -127,8 +162,8 @@ def _count_engines(results: list[Result]) -> list[str]:
     remark = f"{counted(len(cases), 'case')} had {runs}"
     if left := sum(result.engines_left for result in cases):
         remark += f", and {left:,} that could not be judged"
-    if sampled := sum(ids.engine(result.id) == PRECOMPILED for result in cases):
-        remark += f"; {sampled:,} left out the engines that compile at run time (--all-engines)"
+    if sampled := sum(ids.is_sample(result.id) for result in cases):
+        remark += f"; {sampled:,} left out engines that compile at run time (--all-engines)"
     return [f"{remark}."]
 
 

@@ -27,10 +27,14 @@ def _overhead(case_id: str) -> int:
 def batches(sizes: Mapping[str, int]) -> list[list[str]]:
     """Group neighbours that share a kernel, and so its plan. The slowest batches come first."""
 
+    def shared_work(case_id: str) -> object:
+        """A large case's reference takes longer than its plans do."""
+        return case_id if sizes[case_id] >= BATCH_ELEMENTS else ids.planned_problem(case_id)
+
     def groups() -> Iterator[tuple[int, list[str]]]:
         for family, members in itertools.groupby(sizes, ids.plan_family):
             batch, total = list[str](), 0
-            for _, group in itertools.groupby(members, ids.planned_problem):
+            for _, group in itertools.groupby(members, shared_work):
                 batch += (alike := list(group))
                 total += sum(sizes[case_id] for case_id in alike) + _overhead(alike[0])
                 if total >= BATCH_ELEMENTS:
@@ -98,7 +102,7 @@ def _run_by_size(
     small = batches({case_id: size for case_id, size in sizes.items() if size <= ids.LARGE})
     room, needs = limits.available_memory(), {}
     for case_id in (case_id for case_id, size in sizes.items() if size > ids.LARGE):
-        if (need := _bytes_needed(case_id)) < room:
+        if (need := bytes_needed(case_id)) < room:
             needs[case_id] = need
         else:
             amounts = f"it needs {need / 2**30:.1f} GiB, and {room / 2**30:.1f} GiB are free"
@@ -113,6 +117,6 @@ def _run_by_size(
         run_batches(session, large, report, longer, fitting)
 
 
-def _bytes_needed(case_id: str) -> int:
+def bytes_needed(case_id: str) -> int:
     """Two copies of the case's memory, and room for its inputs as they are generated."""
     return int(2.75 * Arena(ids.parse(case_id), fill=False).size) + 2**30

@@ -18,6 +18,7 @@ _SERVE = (
     "from conformance.running.fork_server import serve; serve(int(sys.argv[1]))"
 )
 stop_requests: list[int] = []
+VARIABLES = dict(os.environ)  # as the user set them, for a program of theirs
 
 
 def defer_interrupts() -> None:

@@ -7,9 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
+import psutil
+
 import cudnn_ctypes as cudnn
 from conformance.errors import explain
 from conformance.targets.base import ContextLostError
+
+# cuDNN keeps every kernel that it has loaded or compiled, so a worker that has grown makes way.
+MOST_GROWTH = 480 * 2**20  # bytes
 
 
 class Surroundings(NamedTuple):
@@ -50,21 +55,24 @@ def obey(channel: Connection) -> None:
     os.environ.update(surroundings.variables)
     sys.path[:] = surroundings.import_path
     try:
-        while True:
-            _work_on(channel.recv(), channel)
+        growth = 0
+        while growth < MOST_GROWTH:
+            growth += _work_on(channel.recv(), channel)
     except ContextLostError as error:
         channel.send(Crash(str(error)))
     except BaseException:
         channel.send(Crash(traceback.format_exc().rstrip()))
 
 
-def _work_on(batch: Batch, channel: Connection) -> None:
+def _work_on(batch: Batch, channel: Connection) -> int:
+    """Return the bytes by which the items made this process grow."""
     try:
         batch.prepare()
     except MemoryError as error:
         for _ in batch.items:
             channel.send(NotRun(explain(error), lacked_memory=True))
-        return
+        return 0
+    before = _own_bytes()
     channel.send(Prepared())
     for item in batch.items:
         try:
@@ -73,3 +81,9 @@ def _work_on(batch: Batch, channel: Connection) -> None:
             raise
         except Exception as error:  # a target's own exceptions are findings, and never get here
             channel.send(NotRun(explain(error), isinstance(error, MemoryError)))
+    return _own_bytes() - before
+
+
+def _own_bytes() -> int:
+    memory = psutil.Process().memory_info()
+    return int(memory.rss - memory.shared)

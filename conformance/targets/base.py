@@ -65,6 +65,10 @@ class EngineTarget(Target):
         A candidate that could not be compared has no sightings, and one that declined has None.
         """
 
+    @abstractmethod
+    def microseconds(self, case: Case, arena: Arena) -> list[float]:
+        """The GPU's time for one call, in each of a few rounds."""
+
 
 def call(
     module: Any, case: Case, arrays: Arrays, convert: Any = lambda array: array, **extra: Any

@@ -7,10 +7,21 @@ from collections.abc import Callable, Iterator, Sequence
 
 import cudnn_ctypes as cudnn
 from conformance.cases.case import Case
-from conformance.cases.engines import LEGACY, PRECOMPILED, Configuration, Reach, engine_of, pins_one
+from conformance.cases.engines import (
+    FIRST,
+    LEGACY,
+    OFFERED,
+    PRECOMPILED,
+    SAMPLED,
+    Configuration,
+    Reach,
+    engine_of,
+    pins_one,
+)
 from conformance.targets.base import Candidate
 from cudnn_ctypes._internal.calls import Engine, GraphCall
 
+_COMPILED_OFFERS = 3  # how far down the heuristics' list `engine=offered` compiles
 _TRIES_A_DRAW = 12  # most settings of several knobs are invalid
 
 
@@ -27,24 +38,33 @@ def of_graph(case: Case, call: GraphCall, is_allowed: Callable[[Engine], bool]) 
     offered = list(dict.fromkeys(_offered(call)))
     firsts = {*offered[:1], *itertools.islice(filter(is_allowed, offered), 1)}
     reaches = {engine: Reach.FIRST if engine in firsts else Reach.OFFERED for engine in offered}
+    if case["engine"] == FIRST:
+        choices = (_built(call, engine, Reach.FIRST) for engine in filter(is_allowed, offered))
+        return list(itertools.islice(filter(None, choices), 1))
     known = list(_by_index(call))
-    if pins_one(case):
-        wanted = Engine.parse(case["engine"])
-        engines = [e._replace(knobs=wanted.knobs) for e in known if e.number == wanted.number]
-    else:
-        engines = [e for e in dict.fromkeys(offered + known) if _is_meant(case, e)]
+    engines = _meant(case, offered, known)
     found = [_built(call, engine, reaches.get(engine, Reach.INDEX)) for engine in engines]
-    for engine in [] if pins_one(case) else [e for e in known if _is_meant(case, e)]:
+    numbers = {engine.number for engine in engines if not pins_one(case)}
+    for engine in [engine for engine in known if engine.number in numbers]:
         drawn = _drawn(case, call, engine, engines)
         plans = (_built(call, other, Reach.INDEX) for other in drawn)
         found += itertools.islice(filter(None, plans), case["knobs"])
     return [candidate for candidate in found if candidate]
 
 
-def _is_meant(case: Case, engine: Engine) -> bool:
-    if case["engine"] == PRECOMPILED:
-        return not engine.is_compiled
-    return case["engine"] in (None, str(engine.number))
+def _meant(case: Case, offered: list[Engine], known: list[Engine]) -> list[Engine]:
+    rule, every = case["engine"], list(dict.fromkeys(offered + known))
+    if pins_one(case):
+        wanted = Engine.parse(rule)
+        return [e._replace(knobs=wanted.knobs) for e in known if e.number == wanted.number]
+    if rule == OFFERED:
+        return [e for e in offered if not e.is_compiled or e in offered[:_COMPILED_OFFERS]]
+    if rule == SAMPLED:
+        earliest = {engine.number: engine for engine in reversed(every)}
+        return [e for e in every if not e.is_compiled or e == earliest[e.number]]
+    if rule == PRECOMPILED:
+        return [engine for engine in every if not engine.is_compiled]
+    return [engine for engine in every if rule in (None, str(engine.number))]
 
 
 def _offered(call: GraphCall) -> Iterator[Engine]:

@@ -14,7 +14,7 @@ import cudnn_ctypes as cudnn
 from conformance.cases.case import Case
 from conformance.judging.arena import Arena
 from conformance.system.environment import describe_cudnn
-from conformance.targets import screen
+from conformance.targets import screen, stopwatch
 from conformance.targets.base import (
     Candidate,
     EngineTarget,
@@ -80,6 +80,14 @@ class RawTarget(CudnnTarget, EngineTarget):
     ) -> list[list[Sighting] | None]:
         with self._gpu.active():
             return screen.screen(self._gpu, self._handle, arena, expect, candidates)
+
+    def microseconds(self, case: Case, arena: Arena) -> list[float]:
+        with self._gpu.active():
+            if case.configuration:
+                ((_, launchable),) = self.candidates(case)
+            else:
+                launchable = _part(case).call_for(case, self.name, _tensors(arena)).build()
+            return stopwatch.microseconds(self._gpu, self._handle, arena, launchable)
 
     def _compute(self, case: Case, placed: GpuArena) -> None:
         if not case.configuration:

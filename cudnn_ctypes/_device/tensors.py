@@ -1,5 +1,6 @@
 """A call's tensors, before their addresses are known."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -19,8 +20,12 @@ class Tensor(NamedTuple):
     dtype: DType
 
     @property
+    def alignment(self) -> int:
+        return math.gcd(self.view.offset * self.dtype.itemsize, ALIGNMENT)
+
+    @property
     def is_aligned(self) -> bool:
-        return self.view.offset * self.dtype.itemsize % ALIGNMENT == 0
+        return self.alignment == ALIGNMENT
 
     def address(self, buffers: Sequence[int]) -> int:
         return buffers[self.view.buffer] + self.view.offset * self.dtype.itemsize

@@ -67,7 +67,7 @@ class _Bench:
         for count, most in ROUNDS:
             ranked = sorted(range(len(plans)), key=times.__getitem__)[:most]
             racing = {i: launches[i] for i in ranked if times[i] <= MARGIN * min(times)}
-            for index, time in _milliseconds(racing, count, stream).items():
+            for index, time in milliseconds(racing, count, stream).items():
                 times[index] = min(times[index], time)
         return times
 
@@ -95,7 +95,7 @@ def _is_intact(on_stream: Memory, guard: int) -> bool:
     return found.raw.count(FILLER) == GUARD
 
 
-def _milliseconds(
+def milliseconds(
     launches: Mapping[int, Callable[[], object]], count: int, stream: int
 ) -> dict[int, float]:
     """The time of each launch that works, as the mean of `count`. It waits once, for them all."""

@@ -120,8 +120,7 @@ class TensorLayout(NamedTuple):
     @staticmethod
     def of(tensor: Tensor) -> "TensorLayout":
         view, dtype = tensor
-        alignment = ALIGNMENT if tensor.is_aligned else dtype.itemsize
-        return TensorLayout(view.shape, view.strides, dtype, alignment)
+        return TensorLayout(view.shape, view.strides, dtype, tensor.alignment)
 
     def node(self, uid: int, **flags: bool) -> Node:
         return node(

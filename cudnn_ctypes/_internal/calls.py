@@ -6,6 +6,7 @@ from cudnn_ctypes._device.memory import Memory
 from cudnn_ctypes._device.tensors import Tensor, Tensors
 from cudnn_ctypes._device.views import View
 from cudnn_ctypes._execution import compiler
+from cudnn_ctypes._execution.timing import milliseconds
 from cudnn_ctypes._graph.calls import GraphCall
 from cudnn_ctypes._graph.engines import Engine
 from cudnn_ctypes._legacy.calls import Blend, BlendedForm
@@ -44,6 +45,7 @@ __all__ = [
     "convolution_algorithms",
     "convolution_hazards",
     "execute",
+    "milliseconds",
     "norm",
     "norm_algorithms",
     "pooling",

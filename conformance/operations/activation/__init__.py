@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from conformance.cases import options, portable
+from conformance.cases import engines, options, portable
 from conformance.cases.blended import (
     COMMON,
     OUT,
@@ -25,7 +25,12 @@ class Activation(BlendedOperation):
     name = "activation"
     is_elementwise = True
     modes = tuple(cases.COEFFICIENTS)
-    options = {"coef": Option(options.numbers, ()), "nan": options.NAN, **COMMON}  # noqa: RUF012
+    options = {  # noqa: RUF012
+        "coef": Option(options.numbers, ()),
+        "nan": options.NAN,
+        **COMMON,
+        **engines.OPTIONAL_GRAPH,
+    }
 
     def normalized(self, case: Case) -> Case:
         usual = cases.COEFFICIENTS[case.mode][0]
@@ -33,6 +38,7 @@ class Activation(BlendedOperation):
             raise ValueError(f"{case.mode} takes {len(usual)} values in coef")
         if case.format.is_integer and (case.is_gradient or case.mode not in cases.INTEGER_MODES):
             raise ValueError("int8 has a meaning only in the forward relu and clipped_relu")
+        engines.check_optional_graph(case)
         return super().normalized(case.but(coef=case["coef"] or usual))
 
     def shapes(self, case: Case) -> dict[str, Ints]:

@@ -33,6 +33,10 @@ class Attention(Operation):
     modes = ("plain",)
     directions = geometry.DIRECTIONS
     hunt_share = 1 / 16
+    remedy = (
+        "In PyTorch, call torch.backends.cuda.enable_cudnn_sdp(False), or set "
+        'TORCH_CUDNN_SDPA_DEPRIORITIZED=1. In JAX, pass implementation="xla".'
+    )
     options = {  # noqa: RUF012
         **dict.fromkeys(("keys", "key_heads", "value_size"), Option(options.count)),
         "causal": options.FLAG,
@@ -46,6 +50,7 @@ class Attention(Operation):
         "out": Option(_LAYOUT, "bhsd"),
         "y": Option(_LAYOUT),  # of y and dy, if not as `in` says
         "stats": Option(options.one_of(("bhsd", "bshd", "offset"))),
+        "strides": options.STRIDES,
         **dict.fromkeys(("inference", "deterministic", "single_node"), _FORM),
         **dict.fromkeys(("lengths", "key_lengths"), Option(options.sizes, keeps_plans=True)),
         "scale": Option(options.number, keeps_plans=True),
@@ -138,6 +143,10 @@ class Attention(Operation):
 
     def sources(self, case: Case, index: Ints, output: str) -> dict[str, Any]:
         return {}
+
+    def audit_data(self, case: Case) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        masked = ("masked_blocks",) * bool(case["bias"])
+        return ("typical", "winner"), ("very_negative", "very_positive", *masked)
 
     def cases(self) -> Iterator[Case]:
         return map(self.normalized, cases.default(self))

@@ -31,6 +31,7 @@ DEFECTS = [
         RAW,
         causes.ends_within_a_tile,
         models.nan_in_dq,
+        fixed_in="9.26",
     ),
     Defect(
         "attention-one-query-nan",
@@ -74,6 +75,7 @@ DEFECTS = [
         causes.has_ragged_wide_heads,
         symptoms=GARBLED,
         control=causes.padded,
+        fixed_in="9.25",
     ),
     Defect(
         "attention-ragged-layouts",

@@ -55,8 +55,7 @@ class Builder:
 
     def real(self, tensor: Tensor, **more: Any) -> Value:
         self._tensors[uid := next(self._uids)] = tensor
-        alignment = ALIGNMENT if tensor.is_aligned else tensor.dtype.itemsize
-        return self._value(uid, tensor.view, TYPES[tensor.dtype.name], alignment, **more)
+        return self._value(uid, tensor.view, TYPES[tensor.dtype.name], tensor.alignment, **more)
 
     def scratch(self, shape: Ints) -> Value:
         """Room for float32 values that one kernel hands to the next."""

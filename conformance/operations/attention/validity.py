@@ -8,7 +8,6 @@ from conformance.operations.attention import data, geometry
 
 DTYPES = ("float16", "bfloat16")
 MOST_WORK = 2**37  # scores times 256 and the two head sizes; half a minute on one core
-MOST_DROPOUT_SCORES = 2**24
 LARGEST_SCALE = 4  # the scores' own rounding grows with it, until any output would pass
 
 
@@ -41,8 +40,8 @@ def _against_sizes(case: Case) -> str | None:
             return "lengths must have one value for each entry, not all 0, that fits the shape"
     if case["bias"] and case["bias"] not in [(n, h) for n in (1, batch) for h in (1, heads)]:
         return "bias is ENTRIESxHEADS, each either 1 or as in the shape"
-    if not 0 <= case["dropout"] < 1 or (case["dropout"] and scores > MOST_DROPOUT_SCORES):
-        return "dropout must be from 0 to under 1, on at most 2^24 scores"
+    if not 0 <= case["dropout"] < 1:
+        return "dropout must be from 0 to under 1"
     if case["scale"] is not None and not 0 < case["scale"] <= LARGEST_SCALE:
         return f"scale must be positive, and at most {LARGEST_SCALE}"
     return None

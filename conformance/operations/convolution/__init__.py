@@ -10,6 +10,7 @@ import numpy as np
 from conformance.cases import engines, options
 from conformance.cases.blended import COMMON, OUT, BlendedOperation, blend_of
 from conformance.cases.case import Arrays, Case, Option
+from conformance.cases.layouts import MISALIGNED, PACKED
 from conformance.cases.numerics import Array, Estimate, Ints
 from conformance.cases.operation import Arguments
 from conformance.cases.shapes import Box
@@ -19,6 +20,9 @@ from cudnn_ctypes._internal.calls import convolution_algorithms
 MOST_WORK = 2**41  # see `reference.work`; about a minute on one core
 # How much longer than on exact data the reference takes: in float64, and in long double.
 _SLOWER, _MUCH_SLOWER = 4, 2**10
+_ERRATA_NAMES = dict(
+    zip(geometry.DIRECTIONS, ("ConvFwd", "ConvBwdData", "ConvBwdFilter"), strict=True)
+)
 _PER_AXIS = {"window": None, "stride": 1, "padding": 0, "padding_after": None, "dilation": 1}
 
 
@@ -27,16 +31,18 @@ class Convolution(BlendedOperation):
     modes = ("plain",)
     directions = geometry.DIRECTIONS
     is_screened = True
+    remedy = "Choose another engine or algorithm, or change the layer as docs/defects.md shows."
     options = {  # noqa: RUF012
         "filters": Option(options.count),
         **dict.fromkeys(_PER_AXIS, Option(options.sizes)),
         "groups": Option(options.count, 1),
         "bias": options.FLAG,
+        "residual": Option(options.number),  # the factor of a tensor z that is added too
         "activation": Option(options.one_of(["relu"])),
         "tf32": options.FLAG,
         **{name: COMMON[name] for name in ("in", "out")},
         "w": Option(COMMON["out"].read),  # the layout of w or its gradient, if not as those say
-        **{name: COMMON[name] for name in ("alpha", "beta")},
+        **{name: COMMON[name] for name in ("strides", "alpha", "beta")},
         "data": Option(options.one_of(data.PATTERNS), data.EXACT),
         **engines.OPTIONS,
     }
@@ -57,6 +63,8 @@ class Convolution(BlendedOperation):
             raise ValueError("a gradient has no bias, activation or int8")
         if case.format.is_integer and (is_fused or is_real):
             raise ValueError("int8 has no bias or activation, and its data is exact or signs")
+        if case["residual"] is not None and not case["bias"]:
+            raise ValueError("residual needs a bias")
         if case["tf32"] and case.dtype != "float32":
             raise ValueError("only float32 has tf32")
         engines.check_algorithm(case, convolution_algorithms.algorithms(case.direction))
@@ -68,7 +76,8 @@ class Convolution(BlendedOperation):
     def shapes(self, case: Case) -> dict[str, Ints]:
         known = geometry.shapes(case)
         shapes = {name: known[part] for name, part in geometry.PARTS[case.direction].items()}
-        return shapes | ({"bias": (case["filters"],)} if case["bias"] else {})
+        shapes |= {"bias": (case["filters"],)} if case["bias"] else {}
+        return shapes | ({} if case["residual"] is None else {"z": known["y"]})
 
     def layout(self, case: Case, name: str) -> str:
         is_filter = geometry.PARTS[case.direction].get(name) == "w"
@@ -81,6 +90,8 @@ class Convolution(BlendedOperation):
         return data.inputs(case)
 
     def arguments(self, case: Case, arrays: Arrays) -> Arguments:
+        if case["residual"] is not None:
+            raise NotImplementedError("a target's convolution adds no residual")
         stride, before, after, dilation, groups = geometry.settings(case)
         padding = tuple(zip(before, after, strict=True))
         keywords = blend_of(case) | {"stride": stride, "padding": padding, "dilation": dilation}
@@ -107,6 +118,18 @@ class Convolution(BlendedOperation):
 
     def sources(self, case: Case, index: Ints, output: str) -> dict[str, Any]:
         return {}  # a dozen of a thousand signs would tell nothing
+
+    def audit_data(self, case: Case) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        return (data.EXACT,), (data.SIGNS if case.format.is_integer else "positive",)
+
+    def errata_name(self, case: Case) -> str | None:
+        is_plain = (case["alpha"], case["beta"]) == (1, 0) and not case["padding_after"]
+        is_packed = {case["in"], case["out"], case["w"] or "nchw"} <= {*PACKED, *MISALIGNED}
+        if not (is_plain and is_packed) or case.format.is_integer:
+            return None
+        if case["residual"] is not None and case["activation"]:
+            return "ConvFwd_ADD_ADD_RELU_FWD"
+        return None if case["bias"] or case["activation"] else _ERRATA_NAMES[case.direction]
 
     def cases(self) -> Iterator[Case]:
         return cases.default(self)

@@ -35,9 +35,13 @@ def blends_exactly(case: Case) -> bool:
     return not is_rounded_first and all(factor in _EXACT_FACTORS for factor in factors)
 
 
+def _adds_exactly(case: Case) -> bool:
+    return case["residual"] in (None, *_EXACT_FACTORS)
+
+
 def tolerance(case: Case, notes: Collection[str]) -> float | None:
     """See `Operation.tolerance`."""
-    if case["data"] != data.EXACT or not blends_exactly(case):
+    if case["data"] != data.EXACT or not (blends_exactly(case) and _adds_exactly(case)):
         return None
     return abs(float(case["alpha"])) * transform_error(case, notes)
 
@@ -63,7 +67,7 @@ def estimate(case: Case, inputs: Arrays, box: Box, notes: Collection[str]) -> Es
     if error is not None:  # in float64, an allowance around 0 is too many ULP for a float64
         value, error = value.astype(case.format.exact), error.astype(case.format.exact)
     if case["bias"] or case["activation"]:
-        return _fused(case, Estimate(value, error), inputs)
+        return _fused(case, Estimate(value, error), inputs, box)
     return Estimate(value, error)
 
 
@@ -76,8 +80,15 @@ def magnitude(case: Case, inputs: Arrays, box: Box) -> Array:
     return reference.sums(case, one, other, box, exact)
 
 
-def _fused(case: Case, sums: Estimate, inputs: Arrays) -> Estimate:
-    """The sum may be stored before the bias is added, and again before the blend."""
+def _fused(case: Case, sums: Estimate, inputs: Arrays, box: Box) -> Estimate:
+    """The sum may be stored before each thing is added to it, and again before the blend."""
+    if case["residual"]:
+        added = case.as_received(case["residual"]) * inputs["z"][box].astype(sums.value.dtype)
+        is_exact = sums.error is None and case["data"] == data.EXACT and _adds_exactly(case)
+        rounding = case.format.unit * (abs(sums.value) + abs(added) + sums.absolute(case.format))
+        sums = Estimate(
+            sums.value + added, None if is_exact else sums.absolute(case.format) + rounding
+        )
     value, error = sums.value, sums.error
     if case["bias"]:
         value = value + inputs["bias"].astype(value.dtype).reshape(-1, *[1] * (value.ndim - 2))

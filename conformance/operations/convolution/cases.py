@@ -103,3 +103,5 @@ def _fused(cases: list[Case]) -> Iterator[Case]:
         yield case.but(bias=True, activation="relu", alpha=-1.0, beta=2.0)
         yield case.but(bias=True, alpha=2.0)
         yield case.but(activation="relu")
+    for turn, case in enumerate(cases[::5]):  # the graph that PyTorch and XLA fuse
+        yield case.but(bias=True, activation="relu", residual=(1.0, 0.0, -2.0)[turn % 3])

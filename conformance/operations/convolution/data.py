@@ -31,7 +31,7 @@ def inputs(case: Case) -> dict[str, Array]:
     if share < 0.5:
         name = first if case.direction == geometry.BACKWARD_FILTER else second
         _checker(case, arrays[name], kept_axis=0 if case.direction == geometry.FORWARD else 1)
-    added = ["bias"] * case["bias"] + [OUT] * bool(case["beta"])
+    added = [name for name in ("bias", "z") if name in shapes] + [OUT] * bool(case["beta"])
     return arrays | {name: case.draw(name, shapes[name], "ties") for name in added}
 
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import cudnn_ctypes as cudnn
 from conformance.cases.blended import blend_of
 from conformance.cases.case import Case
-from conformance.cases.engines import LEGACY, PRECOMPILED, Configuration, Reach
+from conformance.cases.engines import LEGACY, PRECOMPILED, Configuration, Reach, means_algorithm
+from conformance.cases.layouts import own_layouts
 from conformance.operations.convolution import geometry
 from conformance.targets import candidates as graph_candidates
 from conformance.targets.base import Candidate
@@ -25,13 +26,17 @@ def call_for(case: Case, target: str, tensors: Tensors) -> None:
 
 def problem_of(case: Case, tensors: Tensors) -> convolution.Problem:
     parts = geometry.PARTS[case.direction]
-    return convolution.Problem.of(
+    problem = convolution.Problem.of(
         case.direction,
         geometry.settings(case),
         {parts.get(name, name): tensor for name, tensor in tensors.items()},
         Blend(**blend_of(case)),
         relu=bool(case["activation"]),
     )
+    # Strides that are spelled out reach cuDNN as they are, even those of axes of length 1.
+    own = {parts.get(name, name): tensors[name] for name in own_layouts(case["strides"])}
+    own = {part: tensor for part, tensor in own.items() if tensor.view.shape == problem.shape(part)}
+    return problem._replace(tensors={**problem.tensors, **own}, z_factor=case["residual"] or 0.0)
 
 
 def candidates(case: Case, tensors: Tensors, handle: cudnn.Handle) -> list[Candidate]:
@@ -65,7 +70,7 @@ def _must_be_supported(case: Case) -> bool:
 def _legacy(case: Case, problem: convolution.Problem, handle: cudnn.Handle) -> Iterator[Candidate]:
     tensor_cores = convolution_algorithms.uses_tensor_cores(problem.dtype, case["tf32"])
     for algorithm in convolution_algorithms.algorithms(case.direction):
-        if case["engine"] not in (None, PRECOMPILED, LEGACY + algorithm):
+        if not means_algorithm(case, algorithm):
             continue
         notes = convolution_algorithms.notes(algorithm, tensor_cores)
         with contextlib.suppress(cudnn.ArgumentError, cudnn.StatusError):  # it does not apply

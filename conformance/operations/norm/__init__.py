@@ -21,13 +21,14 @@ class Norm(Operation):
     name = "norm"
     modes = geometry.MODES
     directions = DIRECTIONS
+    remedy = "In PyTorch, run the layer within torch.backends.cudnn.flags(enabled=False)."
     options = {  # noqa: RUF012
         "axes": Option(options.count, 1),  # how many of the last axes a row has
         "inference": options.FLAG,
         "running": options.FLAG,  # training updates the running statistics
         "no_bias": options.FLAG,
         "wide_scale": options.FLAG,  # float32 parameters for 16-bit rows
-        **{name: COMMON[name] for name in ("in", "out")},
+        **{name: COMMON[name] for name in ("in", "out", "strides")},
         "misaligned": Option(options.one_of(("all", *PARAMETERS, *STATISTICS, *RUNNING))),
         "epsilon": Option(options.number, 1e-5, keeps_plans=True),
         "momentum": Option(options.number, 0.1, keeps_plans=True),
@@ -76,6 +77,9 @@ class Norm(Operation):
 
     def sources(self, case: Case, index: Ints, output: str) -> dict[str, Any]:
         return {name: index for name in ("dy", "x") if output in DATA and name in case.tensors}
+
+    def audit_data(self, case: Case) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        return ("typical",), ("mixed",)
 
     def cases(self) -> Iterator[Case]:
         return cases.default(self)

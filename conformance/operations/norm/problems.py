@@ -2,10 +2,11 @@
 
 _NHWC = "in=nhwc/out=nhwc"
 _ONE = "engine=0,default"  # the heuristics offer a batch norm some twenty settings of this engine
+_SAMPLED = "engine=sampled"  # all their settings would take up to half a minute to compile
 
 # These run on the graph API's engines.
 COMPILED = [
-    f"batch/float16/3x32x7x5/running/{_NHWC}",
+    f"batch/float16/3x32x7x5/running/{_NHWC}/{_SAMPLED}",
     f"batch/float32/4x8x3x5/running/{_NHWC}/{_ONE}",
     f"batch/bfloat16/2x24x15x15/{_NHWC}/{_ONE}",
     f"batch/float32/3x12x9x7/{_ONE}",
@@ -25,12 +26,18 @@ COMPILED = [
         f"{mode}/{problem}"
         for mode in ("layer", "rms")
         for problem in (
-            *("float32/9x1", "float32/17x7", "float32/2x5x3x11/axes=2", "float32/9x256"),
-            *("float16/13x33", "float16/9x768", "float16/2x5x129/wide_scale"),
-            *("bfloat16/3x3x1025", "bfloat16/10x128", "bfloat16/1031x24/wide_scale"),
-            *("float16/67x4096", "float32/3x20011", "float32/11x40/inference"),
-            "bfloat16/9x512/inference",
+            *("float32/9x1", "float32/17x7", "float32/2x5x3x11/axes=2", "float16/13x33"),
+            *("float16/2x5x129/wide_scale", "bfloat16/3x3x1025", "bfloat16/1031x24/wide_scale"),
+            *("float32/3x20011", "float32/11x40/inference"),
         )
+    ),
+    *(
+        f"{mode}/{problem}/{_SAMPLED}"
+        for mode, problems in {
+            "layer": ("float16/9x768", "float16/67x4096", "bfloat16/9x512/inference"),
+            "rms": ("float32/9x256", "bfloat16/10x128"),
+        }.items()
+        for problem in problems
     ),
     "layer/float16/9x72/no_bias",
     "layer/float32/9x31/inference/no_bias",
@@ -66,6 +73,6 @@ AWKWARD = [
 HUGE = [
     f"batch/float16/32x256x56x56/running/{_NHWC}/{_ONE}",
     "instance/bfloat16/16x128x128x128",
-    "layer/bfloat16/8192x4096",
-    "rms/bfloat16/8192x4096",
+    f"layer/bfloat16/8192x4096/{_SAMPLED}",
+    f"rms/bfloat16/8192x4096/{_SAMPLED}",
 ]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import cudnn_ctypes as cudnn
 from conformance.cases.case import Case
-from conformance.cases.engines import LEGACY, PRECOMPILED, Configuration, Reach
+from conformance.cases.engines import LEGACY, Configuration, Reach, means_algorithm
 from conformance.operations.norm import geometry
 from conformance.targets import candidates as graph_candidates
 from conformance.targets.base import Candidate
@@ -48,7 +48,7 @@ def candidates(case: Case, tensors: Tensors, handle: cudnn.Handle) -> list[Candi
 
 def _legacy(case: Case, problem: norm.Problem, handle: cudnn.Handle) -> Iterator[Candidate]:
     for algorithm in norm_algorithms.ALGORITHMS:
-        if case["engine"] in (None, PRECOMPILED, LEGACY + algorithm):
+        if means_algorithm(case, algorithm):
             configuration = Configuration(LEGACY + algorithm, Reach.LEGACY, frozenset())
             with contextlib.suppress(cudnn.ArgumentError, cudnn.StatusError):  # it does not apply
                 call = norm_algorithms.legacy_call(problem, algorithm, handle)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from conformance.cases import options
+from conformance.cases import engines, options
 from conformance.cases.blended import (
     COMMON,
     OUT,
@@ -36,6 +36,7 @@ class Pooling(BlendedOperation):
         "unguarded": options.FLAG,  # cudnn-graph then takes cuDNN's first engine, safe or not
         "nan": options.NAN,
         **COMMON,
+        **engines.OPTIONAL_GRAPH,
     }
 
     def normalized(self, case: Case) -> Case:
@@ -66,6 +67,7 @@ class Pooling(BlendedOperation):
             raise ValueError(
                 "pooling is never in place, and its gradient has no int8 or nan=ignore"
             )
+        engines.check_optional_graph(case)
         return super().normalized(case)
 
     def shapes(self, case: Case) -> dict[str, Ints]:

@@ -34,3 +34,8 @@ def skipped_outputs(case: Case) -> int:
     """Each 2^31 threads that the count loses take their windows with them, in every plane."""
     count, group = threads(case)
     return math.prod(case.shape[:2]) * ((count + 256) // 2**31 * 2**31 // group + 256)
+
+
+def is_raw(case: Case) -> bool:
+    """Whether a graph runs on engines that the array functions would avoid."""
+    return bool(case["unguarded"] or case["graph"])

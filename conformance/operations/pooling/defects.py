@@ -134,7 +134,7 @@ DEFECTS = [
         "The first engine for 2-D NHWC pooling takes bfloat16 for float32, and overruns memory.",
         f"pool/max/forward/bfloat16/1x8x4x4/window=2x2/unguarded/{NHWC}",
         GRAPH,
-        when(f"{MAXIMA} {AVERAGES}", FORWARD, lambda c: c["unguarded"] and c.dtype == "bfloat16"),
+        when(f"{MAXIMA} {AVERAGES}", FORWARD, lambda c: causes.is_raw(c) and c.dtype == "bfloat16"),
         symptoms=GARBLED,
     ),
     Defect(
@@ -143,7 +143,9 @@ DEFECTS = [
         "That engine makes an illegal memory access for a window 257 wide.",
         f"pool/max/forward/float16/1x2x1x700/window=1x257/stride=1x5/padding=0x100/unguarded/{NHWC}",
         GRAPH,
-        when(f"{MAXIMA} {AVERAGES}", FORWARD, lambda c: c["unguarded"] and max(c["window"]) > 255),
+        when(
+            f"{MAXIMA} {AVERAGES}", FORWARD, lambda c: causes.is_raw(c) and max(c["window"]) > 255
+        ),
         symptoms=[Symptom("crash", "sticky CUDA error 700")],
     ),
     Defect(
@@ -152,7 +154,7 @@ DEFECTS = [
         "NHWC max pooling disregards its NaN option: one engine keeps NaN, and the other drops it.",
         f"pool/max/forward/float32/1x8x4x4x4/window=2x2x2/unguarded/{NHWC}/data=nan",
         GRAPH,
-        when(MAXIMA, FORWARD, lambda case: case["unguarded"]),
+        when(MAXIMA, FORWARD, causes.is_raw),
         models.other_nan_option,
     ),
     Defect(
@@ -161,7 +163,7 @@ DEFECTS = [
         "The gradient of NHWC max pooling, given x and y but no index tensor, kills the process.",
         f"pool/max/backward/float16/2x8x7x7/window=3x3/stride=2x2/padding=1x1/unguarded/{NHWC}",
         GRAPH,
-        when(MAXIMA, BACKWARD, lambda case: case["unguarded"]),
+        when(MAXIMA, BACKWARD, causes.is_raw),
         symptoms=[Symptom("crash", "killed by SIGSEGV")],
     ),
 ]

@@ -84,9 +84,9 @@ def legacy_call(
     getattr(raw, f"cudnnGetConvolution{form.function}WorkspaceSize")(*pointers, code, size)
     alpha, beta = (Scalar(value, problem.dtype) for value in problem.blend)
     first, second, out = ((recipes[name], tensors[name]) for name in (*form.read, written))
-    arguments = alpha, *first, *second, settings, code, Workspace(size.value), beta, *out
+    arguments = alpha, *first, *second, settings, code, Workspace(size.value)
     if not problem.is_fused:
-        return LegacyCall(f"cudnnConvolution{form.function}", arguments)
+        return LegacyCall(f"cudnnConvolution{form.function}", (*arguments, beta, *out))
     if "bias" not in tensors or not (problem.relu or algorithm == "implicit_precomp_gemm"):
         raise UnsupportedError(
             "the fused legacy call needs a bias, and either relu or implicit_precomp_gemm"
@@ -94,7 +94,10 @@ def legacy_call(
     mode = raw.CUDNN_ACTIVATION_RELU if problem.relu else raw.CUDNN_ACTIVATION_IDENTITY
     setter = Setter("cudnnSetActivationDescriptor", (mode, NAN_OPTIONS["propagate"], 0.0))
     fused = recipes["bias"], tensors["bias"], Recipe("Activation", (setter,)), *out
-    return LegacyCall("cudnnConvolutionBiasActivationForward", (*arguments, *fused))
+    added = beta, *out
+    if "z" in tensors:
+        added = Scalar(problem.z_factor, problem.dtype), recipes["z"], tensors["z"]
+    return LegacyCall("cudnnConvolutionBiasActivationForward", (*arguments, *added, *fused))
 
 
 def _filter_layout(problem: Problem) -> str:

@@ -20,12 +20,12 @@ PARTS = {
     "backward_data": {"dy": "y", "w": "w", "out": "x"},
     "backward_filter": {"dy": "y", "x": "x", "out": "w"},
 }
-_PORTS = {
+PORTS = {
     "forward": {"x": "x", "w": "w", "y": "y"},
     "backward_data": {"x": "dx", "w": "w", "y": "dy"},
     "backward_filter": {"x": "x", "w": "dw", "y": "dy"},
 }
-_UIDS = {"x": 1, "w": 2, "y": 3, "bias": 4}
+_UIDS = {"x": 1, "w": 2, "y": 3, "bias": 4, "z": 5}
 _FIRST_VIRTUAL = 10
 
 
@@ -34,16 +34,17 @@ class Problem(NamedTuple):
 
     direction: str
     geometry: Geometry
-    tensors: Tensors  # x, w, y, and perhaps a bias with the rank of y
+    tensors: Tensors  # x, w, y, and perhaps a bias with the rank of y, and a z with its shape
     blend: Blend = Blend()
     relu: bool = False
+    z_factor: float = 1.0  # z is added before the bias
 
     @staticmethod
     def of(
         direction: str, geometry: Geometry, tensors: Tensors, blend: Blend, relu: bool = False
     ) -> "Problem":
         """Give tensors the axes and strides that cuDNN expects. A bias has one axis here."""
-        views = {name: tensors[name].view for name in "xwy"}
+        views = {name: tensors[name].view for name in "xwyz" if name in tensors}
         if len(geometry.stride) == 1:  # cuDNN has no 1-D convolution
             geometry = geometry.with_unit_axis()
             views = {name: view.select((0, 1, None, 2)) for name, view in views.items()}
@@ -105,7 +106,7 @@ def keeps_precision(engine: Engine, dtype: DType, tf32: bool) -> bool:
 
 def graph_call(problem: Problem) -> GraphCall:
     """The graph that frameworks submit. Its blend comes before any bias or ReLU."""
-    direction, geometry, tensors, blend, _ = problem
+    direction, geometry, tensors, blend, *_ = problem
     by_uid = {_UIDS[name]: tensor for name, tensor in tensors.items()}
     nodes = {name: _node(name, tensor) for name, tensor in tensors.items()}
     sums = _between(tensors["y"], 0) if problem.is_fused else nodes["y"]
@@ -120,11 +121,11 @@ def graph_call(problem: Problem) -> GraphCall:
         dilations=geometry.dilation,
     )
     operands = nodes | {"y": sums}
-    ports = {port: operands[name] for name, port in _PORTS[direction].items()}
+    ports = {port: operands[name] for name, port in PORTS[direction].items()}
     kind = f"OPERATION_CONVOLUTION_{direction.upper()}"
     alpha, beta = map(float if problem.dtype.itemsize == 8 else Float32, blend)
     convolution = node(kind, conv_desc=settings, alpha=alpha, beta=beta, **ports)
-    return GraphCall((convolution, *_ending(sums, tensors, problem.relu)), by_uid, {})
+    return GraphCall((convolution, *_ending(sums, tensors, problem)), by_uid, {})
 
 
 def bias_call(problem: Problem) -> GraphCall:
@@ -138,16 +139,19 @@ def bias_call(problem: Problem) -> GraphCall:
         name: Tensor(view._replace(shape=shape, strides=View.packed(shape).strides), dtype)
         for name, view, shape in zip(("y", "bias"), (y, bias), shapes, strict=True)
     }
-    operations = _ending(_node("x", tensors["y"]), tensors, problem.relu)
+    operations = _ending(_node("x", tensors["y"]), tensors, problem)
     by_uid = {_UIDS[name]: tensor for name, tensor in (tensors | {"x": tensors["y"]}).items()}
     return GraphCall(tuple(operations), by_uid, {})
 
 
-def _ending(sums: Node, tensors: Tensors, relu: bool) -> Iterator[Node]:
+def _ending(sums: Node, tensors: Tensors, problem: Problem) -> Iterator[Node]:
     """The nodes that lead from the sums to y."""
     y = tensors["y"]
-    steps = [("ADD", {"bdesc": _node("bias", tensors["bias"])})] if "bias" in tensors else []
-    steps += [("RELU_FWD", {})] if relu else []
+    steps: list[tuple[str, dict[str, Any]]] = []
+    if "z" in tensors:
+        steps.append(("ADD", {"bdesc": _node("z", tensors["z"]), "alpha2": problem.z_factor}))
+    steps += [("ADD", {"bdesc": _node("bias", tensors["bias"])})] if "bias" in tensors else []
+    steps += [("RELU_FWD", {})] if problem.relu else []
     for count, (mode, more) in enumerate(steps, 1):
         settings = node(
             "POINTWISE",

@@ -174,3 +174,11 @@ def test_a_blend_is_free_only_where_a_term_overflows_and_the_total_does_not():
 def test_no_sum_is_long_enough_to_excuse_anything():
     assert roundings(10, F32) == pytest.approx((1 + F32.unit) ** 10 - 1)
     assert roundings(2**32, F32) < 0.07
+
+
+@pytest.mark.parametrize("name", ["float16", "bfloat16", "float32"])
+def test_infinity_is_not_within_the_wide_bound_of_a_small_value(name):
+    format, estimate = FORMATS[name], Estimate(np.array([1e-7]), np.array([1.0]))
+    with np.errstate(all="ignore"):
+        error, bound = measure(np.array([np.inf], format.dtype), estimate, format)
+    assert error > bound

@@ -10,10 +10,13 @@ import pytest
 from command_line import has_ended, relu, wait_until
 
 from conformance.running import runner, session
+from conformance.running.worker_loop import MOST_GROWTH
 from conformance.running.workers import Crash, NotRun, Workers
 from conformance.system import limits
 from conformance.targets.base import ContextLostError
 from cudnn_ctypes import DeviceError
+
+KEPT = []
 
 
 def obey(item):
@@ -32,6 +35,8 @@ def obey(item):
             raise MemoryError
         case "bug":
             raise KeyError("oops")
+        case "grow":
+            KEPT.append(b"x" * (MOST_GROWTH * 3 // 5))
         case "unpicklable":
             return lambda: None
     return os.getpid()
@@ -147,3 +152,11 @@ def test_batches_and_shards_hold_each_case_once():
         assert len(parts) > 1
         assert sorted(case for part in parts for case in part) == sorted(sizes)
     assert runner.shard(dict(reversed(sizes.items())), 3, 7) == shards[2]
+
+
+def test_a_worker_that_has_grown_makes_way_between_two_batches_and_nothing_is_lost():
+    with Workers(1, {}) as workers:
+        found = outcomes(workers, [["grow"], ["grow", "a"], ["b"], ["c"]])
+    assert [item for item, _ in found] == ["grow", "grow", "a", "b", "c"]
+    first, second, third, fourth, fifth = (pid for _, pid in found)
+    assert first == second == third != fourth == fifth

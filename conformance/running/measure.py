@@ -1,0 +1,78 @@
+"""What `diff` compares of a program's call besides its verdict: its engine, bits and GPU time."""
+
+import fcntl
+import functools
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from conformance.cases import ids
+from conformance.cases.engines import FIRST, has_engines, pinned
+from conformance.judging.checks import prepared
+from conformance.judging.defect import Severity
+from conformance.judging.judge import digest
+from conformance.results import Result
+from conformance.results.verdict import severity
+from conformance.running import runner
+from conformance.running.session import Session, worker_target
+from conformance.system import limits
+from conformance.targets.base import EngineTarget
+from cudnn_ctypes import Error
+
+
+class _Measures(NamedTuple):
+    engine: str | None
+    digest: str | None
+    microseconds: tuple[float, float]
+
+
+def measure(session: Session, engines: Mapping[str, str | None]) -> None:
+    """Add them to the results of some ids, each on a given engine or else on the first choice."""
+    run, workers, target = session
+    assert workers is not None
+    results = {result.id: result for result in run.cases if result.id in engines}
+    for result in results.values():
+        result.engine = engines[result.id]
+    wanted = [(result.id, result.engine) for result in results.values() if _is_safe(result)]
+
+    def report(item: tuple[str, str | None], outcome: Any) -> None:
+        if isinstance(outcome, _Measures):
+            result = results[item[0]]
+            result.engine, result.digest, result.microseconds = outcome
+
+    if wanted:
+        need = max(runner.bytes_needed(case_id) for case_id, _ in wanted)
+        at_once = max(1, min(workers.count, limits.available_memory() // need))
+        with tempfile.NamedTemporaryFile() as lock:
+            work = functools.partial(_measured, target, Path(lock.name))
+            workers.run(work, ([item] for item in wanted), report, runner.CASE_SECONDS, at_once)
+
+
+def _is_safe(result: Result) -> bool:
+    crashes = result.status == "crash" or Severity.CRASH in map(severity, result.defects)
+    return result.status != "unsupported" and not crashes
+
+
+def _measured(target_name: str, lock: Path, item: tuple[str, str | None]) -> _Measures | None:
+    """Runs in a worker. Sums of the exact data would have the same bits on every engine."""
+    target, (case_id, engine) = worker_target(target_name), item
+    assert isinstance(target, EngineTarget)
+    case = ids.parse(case_id)
+    case = case if case.format.is_integer else case.but(data="typical")
+    if has_engines(case):
+        (found, *_) = target.candidates(case.but(engine=engine or case["engine"] or FIRST))
+        case = pinned(case, found.configuration)
+    arena = prepared(case)
+    with lock.open() as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH)
+            target.run(case, arena, outputs_only=False)
+            fcntl.flock(file, fcntl.LOCK_EX)  # the other workers keep off the GPU
+            times = target.microseconds(case, arena)
+        except Error:
+            return None
+    bits = digest(*(arena.arrays[name] for name in case.outputs))
+    is_repeatable = case.operation.is_repeatable(case)
+    span = round(min(times), 1), round(max(times), 1)
+    return _Measures(case.options.get("engine"), bits if is_repeatable else None, span)
