@@ -15,7 +15,7 @@ from conformance.running import startup
 from conformance.system import streams
 from conformance.text import printable
 
-COMMANDS = ("run", "list", "sweep", "hunt", "diff", "merge", "report")
+COMMANDS = ("run", "list", "sweep", "hunt", "diff", "merge", "report", "reproduce")
 
 
 def main() -> None:

@@ -29,7 +29,7 @@ class Descriptor(Resource):
         for name, value in attributes.items():
             if values := value if isinstance(value, tuple | list) else [value]:
                 python_type: type = type(values[0])
-                code, c_type = _attribute_type(python_type)
+                code, c_type = attribute_type(python_type)
                 items = [item.pointer if isinstance(item, Resource) else item for item in values]
                 array = (c_type * len(items))(*items)
                 raw.cudnnBackendSetAttribute(
@@ -39,11 +39,11 @@ class Descriptor(Resource):
             raw.cudnnBackendFinalize(self.pointer)
 
     def _name(self, name: str) -> Any:
-        return _attribute_name(self._kind, name)
+        return attribute_name(self._kind, name)
 
     def _read(self, name: str, kind: type, array: Any = None) -> int:
         """Fill `array`, and return the number of values. With no array, only count them."""
-        code, count = _attribute_type(kind)[0], ctypes.c_int64()
+        code, count = attribute_type(kind)[0], ctypes.c_int64()
         size = 0 if array is None else len(array)
         raw.cudnnBackendGetAttribute(self.pointer, self._name(name), code, size, count, array)
         return count.value
@@ -53,7 +53,7 @@ class Descriptor(Resource):
 
     def values(self, name: str, kind: type, most: int) -> list[int]:
         """Read an attribute that holds integers, or members of the enum `kind`."""
-        array = (_attribute_type(kind)[1] * most)()
+        array = (attribute_type(kind)[1] * most)()
         return list(array[: self._read(name, kind, array)])
 
     def descriptors(self, name: str, kind: str, most: int | None = None) -> list["Descriptor"]:
@@ -83,17 +83,18 @@ _PLAIN_TYPES: dict[type, tuple[str, Any]] = {
 
 
 @functools.cache
-def _attribute_name(kind: str, name: str) -> Any:
+def attribute_name(kind: str, name: str) -> Any:
     """Some attributes abbreviate their descriptor's name."""
     short = kind.replace("NORM_FORWARD", "NORM_FWD").replace("NORM_BACKWARD", "NORM_BWD")
     return getattr(raw, f"CUDNN_ATTR_{short.replace('BACKWARD_', 'BWD_')}_{name.upper()}")
 
 
 @functools.cache
-def _attribute_type(kind: type) -> tuple[int, Any]:
+def attribute_type(kind: type) -> tuple[int, Any]:
     """cuDNN's code for a Python type, and the C type. An enum goes by its name."""
     words = [word for word in re.findall("[A-Z][a-z]*", kind.__name__) if word != "Backend"]
     enum_name = "_".join(words).upper().replace("PROPAGATION", "PROPOGATION")  # sic
+    enum_name = enum_name.replace("REDUCE_TENSOR_OP", "REDUCTION_OPERATOR_TYPE")
     name, c_type = _PLAIN_TYPES.get(kind, (enum_name, ctypes.c_int))
     return getattr(raw, f"CUDNN_TYPE_{name}"), c_type
 

@@ -6,11 +6,15 @@ from cudnn_ctypes._device.memory import Memory
 from cudnn_ctypes._device.tensors import Tensor, Tensors
 from cudnn_ctypes._device.views import View
 from cudnn_ctypes._execution import compiler
+from cudnn_ctypes._execution.tasks import Placement
 from cudnn_ctypes._graph.calls import GraphCall
 from cudnn_ctypes._graph.engines import Engine
-from cudnn_ctypes._legacy.calls import Blend, BlendedForm
+from cudnn_ctypes._legacy.calls import Blend, BlendedForm, LegacyCall, Scalar, Workspace
+from cudnn_ctypes._legacy.descriptors import Recipe
 from cudnn_ctypes._legacy.handle import Call, Launchable, execute
 from cudnn_ctypes._operations.activation import calls as activation
+from cudnn_ctypes._operations.activation import functions as activation_functions
+from cudnn_ctypes._operations.activation.graph import GraphActivation
 from cudnn_ctypes._operations.convolution import algorithms as convolution_algorithms
 from cudnn_ctypes._operations.convolution import calls as convolution
 from cudnn_ctypes._operations.convolution import hazards as convolution_hazards
@@ -29,14 +33,21 @@ __all__ = [
     "Call",
     "Engine",
     "Geometry",
+    "GraphActivation",
     "GraphCall",
     "Launchable",
+    "LegacyCall",
     "Memory",
+    "Placement",
+    "Recipe",
+    "Scalar",
     "Tensor",
     "Tensors",
     "View",
     "Windows",
+    "Workspace",
     "activation",
+    "activation_functions",
     "array_over",
     "capabilities",
     "compiler",

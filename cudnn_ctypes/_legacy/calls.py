@@ -24,6 +24,7 @@ class Workspace(NamedTuple):
 
     size: int
     start: int = 0  # where it lies in the call's scratch memory, if there are two such
+    query: "LegacyCall | None" = None  # it gives the size, through one more argument
 
 
 # A tensor stands for its address alone. A resource is a descriptor that a user has made.
@@ -73,6 +74,16 @@ class BlendedForm(NamedTuple):
 # ctypes passes what from_param returns as it is, and converts anything else on every call.
 _as_pointer = ctypes.c_void_p.from_param
 descriptor_for = functools.lru_cache(256)(LegacyDescriptor)
+
+
+def workspace_for(query: LegacyCall, handle: Resource | None) -> Workspace:
+    """Ask cuDNN for a size. With no handle it stays 0, and the call can only be printed."""
+    size = ctypes.c_size_t()
+    if handle is not None:
+        items = [descriptor_for(a) if isinstance(a, Recipe) else a for a in query.arguments]
+        values = (item.pointer if isinstance(item, Resource) else item for item in items)
+        getattr(raw, query.function)(handle.pointer, *values, size)
+    return Workspace(size.value, query=query)
 
 
 class _Launchable:

@@ -40,7 +40,7 @@ def write_stub_driver(folder):
     subprocess.run(words, input=text, text=True, check=True)
 
 
-def described(sm):
+def facts_of(sm):
     facts = {
         "deviceVer": 10 * sm,
         "deviceName": f"sm_{sm}",
@@ -65,7 +65,11 @@ def described(sm):
         "driverVer": 12090,
     }
     zeros = "smCountOrigin oversizedSharedMemoryPerBlock pciDeviceId isTccDriver cudaDeviceId"
-    text = json.dumps(facts | dict.fromkeys(zeros.split(), 0)).encode()
+    return json.dumps(facts | dict.fromkeys(zeros.split(), 0))
+
+
+def described(sm):
+    text = facts_of(sm).encode()
     device = backend.Descriptor("DEVICEPROP")
     name = raw.CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION
     raw.cudnnBackendSetAttribute(device.pointer, name, raw.CUDNN_TYPE_CHAR, len(text), text)

@@ -1,9 +1,17 @@
 """Activations for the cuDNN targets."""
 
-from conformance.cases.blended import blend_of
+from conformance.cases.blended import OUT, blend_of
 from conformance.cases.case import Case
 from conformance.targets.cudnn import at_least_4d, for_legacy_call
-from cudnn_ctypes._internal.calls import Blend, Call, Tensors, activation
+from cudnn_ctypes._internal.calls import (
+    Blend,
+    Call,
+    GraphActivation,
+    Placement,
+    Tensors,
+    activation,
+    activation_functions,
+)
 
 
 def call_for(case: Case, target: str, tensors: Tensors) -> Call | None:
@@ -25,3 +33,23 @@ def _legacy_call(case: Case, tensors: Tensors) -> Call:
         raise NotImplementedError("cuDNN's activation gradient takes one layout for all tensors")
     settings = activation.recipe(case.mode, case["coef"], case["nan"])
     return activation.FORMS[case.direction].call([settings], tensors, Blend(**blend_of(case)))
+
+
+def calls_to_print(case: Case, target: str, tensors: Tensors) -> list[Call]:
+    """Where the suite calls the array function, these are the graphs that it binds."""
+    if own_call := call_for(case, target, tensors):
+        return [own_call]
+    function = activation_functions.BACKWARD if case.is_gradient else activation_functions.FORWARD
+    engine = "graph" if target == "cudnn-graph" else None
+    options = function.options_type(
+        case.mode, case["coef"] or None, case["nan"], engine=engine, **blend_of(case)
+    )
+    placement = Placement(
+        views={name: tensor.view for name, tensor in tensors.items()},
+        dtypes={name: tensor.dtype for name, tensor in tensors.items()},
+        outputs=(OUT,),
+    )
+    task = next(function.candidates(placement, options, bound=True))
+    if not isinstance(task, GraphActivation) or task.staging() or task.parts():
+        raise NotImplementedError("its graph takes only small enough tensors of one packed layout")
+    return list(task.graph_calls())

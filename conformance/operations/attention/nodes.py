@@ -16,10 +16,6 @@ TYPES = {"float16": "HALF", "bfloat16": "BFLOAT16", "float32": FLOAT}
 TYPES |= {"int32": INT32, "int64": "INT64"}
 
 
-class ReductionOperatorType(int):
-    """A descriptor takes the attribute's C type from this class's name."""
-
-
 class Value(NamedTuple):
     """A tensor of the graph."""
 
@@ -99,7 +95,7 @@ class Builder:
     def reduced(self, mode: str, source: Value, into: Value | None = None) -> Value:
         """By default, over the last axis."""
         into = into or self.virtual((*source.shape[:-1], 1))
-        operator = ReductionOperatorType(getattr(raw, f"CUDNN_REDUCE_TENSOR_{mode}"))
+        operator = getattr(raw, f"CUDNN_REDUCE_TENSOR_{mode}")
         settings = node("REDUCTION", comp_type=_type(FLOAT), operator=operator)
         self.add("REDUCTION", desc=settings, xdesc=source, ydesc=into)
         return into

@@ -13,11 +13,18 @@ _OLDEST = 91002  # before it, frameworks submit other nodes
 
 
 def call_for(case: Case, target: str, tensors: Tensors) -> GraphCall:
+    (call,) = calls_to_print(case, target, tensors)
+    if cudnn.raw.cudnnGetVersion() < _OLDEST:
+        raise NotImplementedError("attention is checked from cuDNN 9.10.2 on")
+    return call
+
+
+def calls_to_print(case: Case, target: str, tensors: Tensors) -> list[GraphCall]:
     if target != "cudnn":
         raise NotImplementedError("attention has no array function")
     if reason := _why_not(case):
         raise NotImplementedError(reason)
-    return graph_call(case, tensors)
+    return [graph_call(case, tensors)]
 
 
 def candidates(case: Case, tensors: Tensors, handle: cudnn.Handle) -> list[Candidate]:
@@ -41,8 +48,6 @@ def _must_be_supported(case: Case) -> bool:
 def _why_not(case: Case) -> str | None:
     """NVIDIA's frontend refuses these before cuDNN sees them, so no program gets that far."""
     queries, keys = case.shape[2], case["keys"]
-    if cudnn.raw.cudnnGetVersion() < _OLDEST:
-        return "attention is checked from cuDNN 9.10.2 on"
     if case["single_node"] and (geometry.is_banded(case) or case["bias"] or case["dropout"]):
         return "the single node has no mask, bias or dropout"
     if case["bottom_right"] and (case["bias"] or case["dropout"]):

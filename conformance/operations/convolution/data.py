@@ -28,9 +28,8 @@ def inputs(case: Case) -> dict[str, Array]:
     first, second, _ = geometry.PARTS[case.direction]
     share = flipped_share(case)
     arrays = {name: _signs(case, name, share) for name in (first, second)}
-    if share < 0.5:
-        name = first if case.direction == geometry.BACKWARD_FILTER else second
-        _checker(case, arrays[name], kept_axis=0 if case.direction == geometry.FORWARD else 1)
+    for name, signs in arrays.items():
+        checker(case, signs, checkered_axes(case, name))
     added = ["bias"] * case["bias"] + [OUT] * bool(case["beta"])
     return arrays | {name: case.draw(name, shapes[name], "ties") for name in added}
 
@@ -55,9 +54,21 @@ def _signs(case: Case, name: str, share: float) -> Array:
     return np.resize(values, shape)
 
 
-def _checker(case: Case, signs: Array, kept_axis: int) -> None:
-    """Negate every other element, along all axes but one."""
-    shape = tuple(1 if axis == kept_axis else n for axis, n in enumerate(signs.shape))
+def checkered_axes(case: Case, name: str) -> list[int]:
+    """The axes along which an input's signs alternate."""
+    first, second, _ = geometry.PARTS[case.direction]
+    checkered = first if case.direction == geometry.BACKWARD_FILTER else second
+    if name != checkered or flipped_share(case) >= 0.5:
+        return []
+    kept_axis = 0 if case.direction == geometry.FORWARD else 1
+    return [axis for axis in range(len(case.shape)) if axis != kept_axis]
+
+
+def checker(case: Case, signs: Array, axes: list[int]) -> None:
+    """Negate every other element along some axes."""
+    if not axes:
+        return
+    shape = tuple(n if axis in axes else 1 for axis, n in enumerate(signs.shape))
     plus, minus = np.array([1, -1], signs.dtype).view(case.format.bits)
     bits, flips = signs.view(case.format.bits), np.zeros((), case.format.bits)
     for places in np.indices(shape, np.uint32, sparse=True):

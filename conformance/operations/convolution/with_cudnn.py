@@ -6,12 +6,13 @@ from collections.abc import Iterator
 import cudnn_ctypes as cudnn
 from conformance.cases.blended import blend_of
 from conformance.cases.case import Case
-from conformance.cases.engines import LEGACY, PRECOMPILED, Configuration, Reach
+from conformance.cases.engines import LEGACY, PRECOMPILED, Configuration, Reach, engine_of
 from conformance.operations.convolution import geometry
 from conformance.targets import candidates as graph_candidates
 from conformance.targets.base import Candidate
 from cudnn_ctypes._internal.calls import (
     Blend,
+    Call,
     Engine,
     Tensors,
     convolution,
@@ -34,8 +35,7 @@ def problem_of(case: Case, tensors: Tensors) -> convolution.Problem:
     )
 
 
-def candidates(case: Case, tensors: Tensors, handle: cudnn.Handle) -> list[Candidate]:
-    """Every configuration of the graph API, and every algorithm of the legacy call."""
+def _supported_problem(case: Case, tensors: Tensors) -> convolution.Problem:
     if not all(tensor.view.ascending for tensor in tensors.values()):
         raise NotImplementedError("cuDNN takes only positive strides")
     problem = problem_of(case, tensors)
@@ -43,6 +43,32 @@ def candidates(case: Case, tensors: Tensors, handle: cudnn.Handle) -> list[Candi
         raise NotImplementedError("cuDNN takes only filters with no gaps")
     if problem.is_fused and problem.blend != Blend():
         raise NotImplementedError("cuDNN blends before a bias or an activation, and not after")
+    return problem
+
+
+def calls_to_print(case: Case, target: str, tensors: Tensors) -> list[Call]:
+    if target != "cudnn":
+        raise NotImplementedError("the target cudnn has the graph API's engines")
+    problem, engine = _supported_problem(case, tensors), engine_of(case)
+    if not engine.startswith(LEGACY):
+        return [convolution.graph_call(problem)]
+    algorithm, tensor_cores = engine.removeprefix(LEGACY), _uses_tensor_cores(case)
+    return [convolution_algorithms.legacy_call(problem, algorithm, tensor_cores, None)]
+
+
+def assumed_notes(case: Case) -> frozenset[str]:
+    """What its engine may declare, where there is no GPU to ask."""
+    algorithm = engine_of(case).removeprefix(LEGACY)
+    return convolution_algorithms.notes(algorithm, _uses_tensor_cores(case))
+
+
+def _uses_tensor_cores(case: Case) -> bool:
+    return convolution_algorithms.uses_tensor_cores(case.format.dtype, case["tf32"])
+
+
+def candidates(case: Case, tensors: Tensors, handle: cudnn.Handle) -> list[Candidate]:
+    """Every configuration of the graph API, and every algorithm of the legacy call."""
+    problem = _supported_problem(case, tensors)
 
     def is_allowed(engine: Engine) -> bool:
         return convolution.keeps_precision(engine, problem.dtype, case["tf32"])
@@ -63,7 +89,7 @@ def _must_be_supported(case: Case) -> bool:
 
 
 def _legacy(case: Case, problem: convolution.Problem, handle: cudnn.Handle) -> Iterator[Candidate]:
-    tensor_cores = convolution_algorithms.uses_tensor_cores(problem.dtype, case["tf32"])
+    tensor_cores = _uses_tensor_cores(case)
     for algorithm in convolution_algorithms.algorithms(case.direction):
         if case["engine"] not in (None, PRECOMPILED, LEGACY + algorithm):
             continue

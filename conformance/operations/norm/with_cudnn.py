@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import cudnn_ctypes as cudnn
 from conformance.cases.case import Case
-from conformance.cases.engines import LEGACY, PRECOMPILED, Configuration, Reach
+from conformance.cases.engines import LEGACY, PRECOMPILED, Configuration, Reach, engine_of
 from conformance.operations.norm import geometry
 from conformance.targets import candidates as graph_candidates
 from conformance.targets.base import Candidate
-from cudnn_ctypes._internal.calls import Tensors, norm, norm_algorithms
+from cudnn_ctypes._internal.calls import Call, Tensors, norm, norm_algorithms
 
 _VECTOR_BYTES = 16
 
@@ -36,11 +36,26 @@ def problem_of(case: Case, tensors: Tensors) -> norm.Problem:
     return norm.Problem.of(case.mode, tensors, case["epsilon"], case["momentum"], training)
 
 
-def candidates(case: Case, tensors: Tensors, handle: cudnn.Handle) -> list[Candidate]:
-    """Every configuration of the graph API, and for a batch norm each mode of the legacy call."""
+def _supported_problem(case: Case, tensors: Tensors) -> norm.Problem:
     if not all(tensor.view.ascending for tensor in tensors.values()):
         raise NotImplementedError("cuDNN takes only positive strides")
-    problem, found = problem_of(case, tensors), []
+    return problem_of(case, tensors)
+
+
+def calls_to_print(case: Case, target: str, tensors: Tensors) -> list[Call]:
+    if target != "cudnn":
+        raise NotImplementedError("the target cudnn has the graph API's engines")
+    problem, engine = _supported_problem(case, tensors), engine_of(case)
+    if engine.startswith(LEGACY):
+        return [norm_algorithms.legacy_call(problem, engine.removeprefix(LEGACY), None)]
+    if case.dtype == "float64":
+        return [norm_algorithms.legacy_call(problem, "spatial", None)]
+    return [norm.graph_call(problem)]
+
+
+def candidates(case: Case, tensors: Tensors, handle: cudnn.Handle) -> list[Candidate]:
+    """Every configuration of the graph API, and for a batch norm each mode of the legacy call."""
+    problem, found = _supported_problem(case, tensors), []
     if case.dtype != "float64":  # the engines that would take it work in float32
         found = graph_candidates.of_graph(case, norm.graph_call(problem), lambda engine: True)
     return [*found, *_legacy(case, problem, handle)]

@@ -4,39 +4,55 @@ import cudnn_ctypes as cudnn
 from conformance.cases.blended import blend_of
 from conformance.cases.case import Case
 from conformance.targets.cudnn import for_legacy_call
-from cudnn_ctypes._internal.calls import Blend, Call, Tensors, Windows, pooling
+from cudnn_ctypes._internal.calls import Blend, Call, GraphCall, Tensors, Windows, pooling
 
 
 def call_for(case: Case, target: str, tensors: Tensors) -> Call | None:
     """The call to launch as it is, or None for the array function."""
-    windows = Windows(case["window"], case["stride"], case["padding"])
-    mode, blend = case.mode.removesuffix("_plain"), Blend(**blend_of(case))
-    settings = pooling.Settings(mode, windows, case["nan"], case.mode != "max_plain")
     if target == "cudnn":
-        axes: list[int | None] = list(range(len(case.shape)))
-        if len(axes) == 3:  # cuDNN has no 1-D pooling
-            axes, settings = [0, 1, None, 2], settings._replace(windows=windows.with_unit_axis(0))
-        tensors = for_legacy_call(tensors, axes)
+        settings, tensors, blend = _arguments(case, tensors)
         return pooling.FORMS[case.direction].call([settings.recipe()], tensors, blend)
     if target != "cudnn-graph":
         return None
+    _check_for_graph(case)
+    try:  # the engine that cuDNN's heuristics offer first, as a program of one's own would take it
+        return _graph_call(case, tensors).with_choice() if case["unguarded"] else None
+    except cudnn.UnsupportedError as reason:
+        raise NotImplementedError(str(reason)) from None
+
+
+def calls_to_print(case: Case, target: str, tensors: Tensors) -> list[Call | None]:
+    """In packed NCHW, the array function launches the graph just as it is."""
+    if target == "cudnn":
+        return [call_for(case, target, tensors)]
+    _check_for_graph(case)
+    if not (case["unguarded"] or case["in"] == case["out"] == "nchw"):
+        raise NotImplementedError("its graph takes packed NCHW, or with `unguarded` NHWC")
+    return [_graph_call(case, tensors)]
+
+
+def _arguments(case: Case, tensors: Tensors) -> tuple[pooling.Settings, Tensors, Blend]:
+    windows = Windows(case["window"], case["stride"], case["padding"])
+    axes: list[int | None] = list(range(len(case.shape)))
+    if len(axes) == 3:  # cuDNN has no 1-D pooling
+        axes, windows = [0, 1, None, 2], windows.with_unit_axis(0)
+    mode = case.mode.removesuffix("_plain")
+    settings = pooling.Settings(mode, windows, case["nan"], case.mode != "max_plain")
+    return settings, for_legacy_call(tensors, axes), Blend(**blend_of(case))
+
+
+def _check_for_graph(case: Case) -> None:
     if case.format.is_integer:
         raise NotImplementedError("the graph API has no int8 here")
     if case["unguarded"]:
-        return _first_choice(case, settings, tensors, blend)
-    if case.mode == "max_plain":
+        if len(case.shape) == 3 or not case["in"] == case["out"] == "nhwc":
+            raise NotImplementedError("unguarded is for 2-D and 3-D pooling in NHWC")
+    elif case.mode == "max_plain":
         raise NotImplementedError("the graph API has one kind of max pooling")
-    if case.is_gradient and max(case.shape[2:]) == 1:
+    elif case.is_gradient and max(case.shape[2:]) == 1:
         raise NotImplementedError("the graph API's pooling gradient fails on a 1x1 plane")
-    return None
 
 
-def _first_choice(case: Case, settings: pooling.Settings, tensors: Tensors, blend: Blend) -> Call:
-    """The engine that cuDNN's heuristics offer first, as a program of one's own would take it."""
-    if len(case.shape) == 3 or not case["in"] == case["out"] == "nhwc":
-        raise NotImplementedError("unguarded is for 2-D and 3-D pooling in NHWC")
-    try:
-        call = pooling.graph_call(case.direction, settings, tensors, blend, channels_last=True)
-        return call.with_choice()
-    except cudnn.UnsupportedError as reason:
-        raise NotImplementedError(str(reason)) from None
+def _graph_call(case: Case, tensors: Tensors) -> GraphCall:
+    arguments = _arguments(case, tensors)
+    return pooling.graph_call(case.direction, *arguments, channels_last=case["unguarded"])

@@ -56,6 +56,11 @@ class GraphActivation(BlendedTask):
         return super().parts()
 
     def cudnn_calls(self) -> Iterable[Call]:
+        for index, call in enumerate(self.graph_calls()):
+            yield call.with_choice(0 if index else self.nth)
+
+    def graph_calls(self) -> Iterable[GraphCall]:
+        """One for the whole rows and one for the rest, with no engine chosen yet."""
         views, result = flattened(self.views), self.formula * self.blend.alpha
         if self.blend.beta:
             result += Expression(tensor=OUT) * self.blend.beta
@@ -72,8 +77,7 @@ class GraphActivation(BlendedTask):
                     for uid, view in (used | {OUTPUT: views[OUT]}).items()
                 }
                 layouts = tuple((uid, TensorLayout.of(tensor)) for uid, tensor in tensors.items())
-                call = GraphCall(_operations(steps, layouts), tensors, scalars)
-                yield call.with_choice(0 if start else self.nth)
+                yield GraphCall(_operations(steps, layouts), tensors, scalars)
 
 
 @functools.lru_cache(CACHED_PLANS)

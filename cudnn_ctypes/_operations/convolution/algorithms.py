@@ -1,6 +1,5 @@
 """A convolution's legacy calls and their algorithms, with no regard for the hazards."""
 
-import ctypes
 import functools
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ from cudnn_ctypes import raw
 from cudnn_ctypes._arguments import DATA_TYPES, NAN_OPTIONS, DType, Ints, choice
 from cudnn_ctypes._device.views import axis_order
 from cudnn_ctypes._errors import UnsupportedError
-from cudnn_ctypes._legacy.calls import LegacyCall, Scalar, Workspace, descriptor_for
+from cudnn_ctypes._legacy.calls import LegacyCall, Scalar, workspace_for
 from cudnn_ctypes._legacy.descriptors import Recipe, Setter, tensor_recipe
 from cudnn_ctypes._legacy.handle import BaseHandle
 from cudnn_ctypes._operations.convolution.calls import PARTS, Problem, sum_type
@@ -69,7 +68,7 @@ def convolution_recipe(geometry: Geometry, dtype: DType, tensor_cores: bool) -> 
 
 
 def legacy_call(
-    problem: Problem, algorithm: str, tensor_cores: bool, handle: BaseHandle
+    problem: Problem, algorithm: str, tensor_cores: bool, handle: BaseHandle | None
 ) -> LegacyCall:
     """Raises `StatusError` if the algorithm does not take the problem."""
     form, tensors = _FORMS[problem.direction], problem.tensors
@@ -78,13 +77,11 @@ def legacy_call(
     recipes = {n: tensor_recipe(*t.view[:2], t.dtype) for n, t in tensors.items() if n != "w"}
     recipes["w"] = filter_recipe(problem.shape("w"), problem.dtype, _filter_layout(problem))
     settings = convolution_recipe(problem.geometry, problem.dtype, tensor_cores)
-    asked = [*(recipes[name] for name in form.read), settings, recipes[written]]
-    descriptors, size = [descriptor_for(recipe) for recipe in asked], ctypes.c_size_t()
-    pointers = (item.pointer for item in (handle, *descriptors))
-    getattr(raw, f"cudnnGetConvolution{form.function}WorkspaceSize")(*pointers, code, size)
+    asked = *(recipes[name] for name in form.read), settings, recipes[written], code
+    query = LegacyCall(f"cudnnGetConvolution{form.function}WorkspaceSize", asked)
     alpha, beta = (Scalar(value, problem.dtype) for value in problem.blend)
     first, second, out = ((recipes[name], tensors[name]) for name in (*form.read, written))
-    arguments = alpha, *first, *second, settings, code, Workspace(size.value), beta, *out
+    arguments = alpha, *first, *second, settings, code, workspace_for(query, handle), beta, *out
     if not problem.is_fused:
         return LegacyCall(f"cudnnConvolution{form.function}", arguments)
     if "bias" not in tensors or not (problem.relu or algorithm == "implicit_precomp_gemm"):

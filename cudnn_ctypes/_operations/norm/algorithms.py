@@ -1,6 +1,5 @@
 """Batch norm's legacy calls, as PyTorch makes them, with no regard for the hazards."""
 
-import ctypes
 import math
 
 from cudnn_ctypes import raw
@@ -13,9 +12,9 @@ from cudnn_ctypes._legacy.calls import (
     Scalar,
     Workspace,
     described,
-    descriptor_for,
+    workspace_for,
 )
-from cudnn_ctypes._legacy.descriptors import Recipe, tensor_recipe
+from cudnn_ctypes._legacy.descriptors import tensor_recipe
 from cudnn_ctypes._legacy.handle import BaseHandle
 from cudnn_ctypes._operations.norm.calls import DATA, RUNNING, STATISTICS, Problem
 
@@ -28,7 +27,7 @@ _RESERVE_ALIGNMENT = 256  # bytes
 
 
 def legacy_call(
-    problem: Problem, algorithm: str, handle: BaseHandle, accumulates: bool = False
+    problem: Problem, algorithm: str, handle: BaseHandle | None, accumulates: bool = False
 ) -> LegacyCall:
     """A gradient that `accumulates` adds to dscale and dbias."""
     code = choice("algorithm", algorithm, ALGORITHMS)
@@ -60,20 +59,13 @@ def legacy_call(
         asked = [recipes["x"], recipes["x"], recipes["y"], channels, None]
         arguments = *blend, *data["x"], *unused, *data["y"], channels, scale, tensors["bias"]
         arguments += problem.momentum, *running
-    size = _size(f"{function}Workspace", handle, settings, asked)
-    reserve = _size("TrainingExReserveSpace", handle, settings, [None, recipes["x"]])
-    start = -(-size // _RESERVE_ALIGNMENT) * _RESERVE_ALIGNMENT
+    workspace = _workspace(f"{function}Workspace", handle, *settings, *asked)
+    reserve = _workspace("TrainingExReserveSpace", handle, *settings, None, recipes["x"])
+    start = -(-workspace.size // _RESERVE_ALIGNMENT) * _RESERVE_ALIGNMENT
     arguments += problem.epsilon, *(tensors[name] for name in STATISTICS), None
-    arguments += Workspace(size), Workspace(reserve, start if reserve else 0)
+    arguments += workspace, reserve._replace(start=start if reserve.size else 0)
     return LegacyCall(f"cudnnBatchNormalization{function}", (*settings, *arguments))
 
 
-def _size(
-    what: str, handle: BaseHandle, settings: tuple[int, int], recipes: list[Recipe | None]
-) -> int:
-    descriptors, size = [recipe and descriptor_for(recipe) for recipe in recipes], ctypes.c_size_t()
-    pointers = (item.pointer if item else None for item in descriptors)
-    getattr(raw, f"cudnnGetBatchNormalization{what}Size")(
-        handle.pointer, *settings, *pointers, size
-    )
-    return size.value
+def _workspace(what: str, handle: BaseHandle | None, *arguments: Argument) -> Workspace:
+    return workspace_for(LegacyCall(f"cudnnGetBatchNormalization{what}Size", arguments), handle)

@@ -56,7 +56,7 @@ def names_in_use():
                 case ast.Call(ast.Name("Descriptor" | "node"), [ast.Constant(kind)]):
                     names.add(f"CUDNN_BACKEND_{kind}_DESCRIPTOR")
                     given = (word.arg.upper() for word in node.keywords if word.arg)
-                    names.update(backend._attribute_name(kind, name).name for name in given)
+                    names.update(backend.attribute_name(kind, name).name for name in given)
     return names
 
 
