@@ -49,10 +49,14 @@ def sample(array: Array, length: int) -> Array:
     return result
 
 
-def drawn(name: str, values: Array, shape: Ints) -> Fill:
-    """A tensor in which each element is one of a few values."""
-    array = np.resize(values[scrambled(shape) % len(values)], shape)
-    return Fill(array, f"{name}_values[scramble(i) % {len(values)}]", {f"{name}_values": values})
+def drawn(name: str, values: Array, shape: Ints, period: int | None = None) -> Fill:
+    """A tensor in which each element is one of a few values. It may repeat with some period."""
+    array = np.resize(
+        values[scrambled((period,) if period else shape) % len(values)], period or shape
+    )
+    place = f"i % {period}" if period else "i"
+    formula = f"{name}_values[scramble({place}) % {len(values)}]"
+    return Fill(np.resize(array, shape) if period else array, formula, {f"{name}_values": values})
 
 
 def shortened(name: str, array: Array, length: int) -> Fill:

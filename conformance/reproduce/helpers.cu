@@ -185,7 +185,8 @@ Descriptor draft(cudnnBackendDescriptorType_t kind, std::vector<Attribute> attri
 }
 Descriptor describe(cudnnBackendDescriptorType_t kind, std::vector<Attribute> attributes) {
   Descriptor descriptor = draft(kind, attributes);
-  CHECK(cudnnBackendFinalize(descriptor));
+  std::string what = "cudnnBackendFinalize, on descriptor type " + std::to_string(kind) + ",";
+  check(cudnnBackendFinalize(descriptor), what.c_str(), NO_VERDICT);
   return descriptor;
 }
 

@@ -25,14 +25,17 @@ def cudnn_folders():
     return (beside if (beside / "cudnn.h").exists() else Path("/usr/include")), library
 
 
+def _library_path(*folders):
+    return os.pathsep.join(map(str, filter(None, [*folders, os.environ.get("LD_LIBRARY_PATH")])))
+
+
 def with_nvcc(source):
     """Build a program with the command in its own comment, and run it."""
     include, library = cudnn_folders()
     (command,) = re.findall(r"^// (nvcc .*)", source.read_text(), re.MULTILINE)
     command = command.replace("$CUDNN/include", str(include)).replace("$CUDNN/lib", str(library))
     subprocess.run(command, shell=True, cwd=source.parent, check=True)
-    path = os.pathsep.join(filter(None, [str(library), os.environ.get("LD_LIBRARY_PATH")]))
-    env = os.environ | {"LD_LIBRARY_PATH": path}
+    env = os.environ | {"LD_LIBRARY_PATH": _library_path(library)}
     return subprocess.run([source.with_name("bug")], env=env, capture_output=True, text=True)
 
 
@@ -69,7 +72,7 @@ class Reproducer:
             if arena:
                 arena.memory.tofile(self.folder / name)
         env = os.environ | {"FAULT": fault, "DEVICE": planned_gpus.facts_of(90)}
-        env["LD_LIBRARY_PATH"] = f"{self.gpu.folder}:{self.gpu.library}"
+        env["LD_LIBRARY_PATH"] = _library_path(self.gpu.folder, self.gpu.library)
         return subprocess.run(["./bug"], cwd=self.folder, env=env, capture_output=True, text=True)
 
     def found(self):
@@ -93,3 +96,43 @@ class Reproducer:
             tuple(map(float, line.split()))
             for line in (self.folder / "calls").read_text().splitlines()
         ]
+
+
+# Cases that cuDNN gets right, each with its target.
+HEALTHY = dict.fromkeys(
+    [
+        "activation/relu/forward/float16/32x64x56x56/inplace",
+        "activation/tanh/backward/float64/2x3x5x7/alpha=-1.7/beta=0.6",
+        "activation/relu/forward/int8/2x3x9x11",
+        "activation/leaky_relu/forward/bfloat16/2x3x9x11",
+        "softmax/accurate/forward/float32/64x1000x1x1",
+        "softmax/log/backward/float32/8x100x3x3/in=nhwc/out=nhwc",
+        "pool/max/forward/float16/8x64x112x112/window=3x3/stride=2x2/padding=1x1/in=nhwc/out=nhwc",
+        "pool/max/backward/float32/4x16x56x56/window=3x3/stride=2x2/padding=1x1",
+        "pool/average_exclude_padding/backward/float32/2x3x9x11/window=3x3/padding=1x1/in=sliced",
+        "convolution/plain/forward/float16/8x64x56x56/filters=64/window=3/padding=1/in=nhwc/out=nhwc"
+        "/engine=precompiled",
+        "convolution/plain/backward_data/float32/2x8x9x11/filters=16/window=3/engine=legacy_algo_1",
+        "convolution/plain/backward_filter/bfloat16/8x32x28x28/filters=32/window=3/engine=legacy_algo_1",
+        "convolution/plain/forward/float32/2x16x9x11/filters=8/window=3/data=typical/engine=legacy_fft",
+        "convolution/plain/forward/float32/2x8x9x11/filters=8/window=3/bias/activation=relu/engine=0",
+        "norm/batch/forward/float16/8x64x28x28/running/in=nhwc/out=nhwc/engine=legacy_spatial_persistent",
+        "norm/batch/backward/float32/8x16x14x14/engine=legacy_spatial",
+        "norm/batch/forward/float64/4x8x5x5/inference",
+        "norm/layer/forward/bfloat16/4x128x768",
+        "norm/rms/backward/float16/64x256",
+        "attention/plain/forward/bfloat16/2x4x256x64/causal",
+        "attention/plain/backward/float16/1x4x1024x64/causal",
+        "attention/plain/forward/float16/2x2x64x64/lengths=64x17/key_lengths=33x64",
+        "attention/plain/forward/float16/1x2x128x64/dropout=0.25",
+    ],
+    "cudnn",
+) | dict.fromkeys(
+    [
+        "activation/relu/forward/float32/2x3x9x11/beta=1",
+        "activation/relu/backward/float16/8x64x28x28",
+        "pool/average_include_padding/forward/float32/2x8x9x11/window=2x2",
+        "pool/max/forward/float16/2x8x8x8/window=2x2/unguarded/in=nhwc/out=nhwc",
+    ],
+    "cudnn-graph",
+)

@@ -24,6 +24,7 @@ def _signs(case: Case, name: str, salt: int) -> Fill:
     array = np.resize(np.where(is_flipped, -1, 1).astype(case.format.dtype), shape)
     axes = data.checkered_axes(case, name)
     data.checker(case, array, axes)
-    flips = [f"(scramble(i, {salt}) < {threshold}u)"]
-    flips += [f"i / {math.prod(shape[axis + 1 :])} % {shape[axis]}" for axis in axes]
-    return Fill(array, f"({' + '.join(flips)}) % 2 ? -1.0 : 1.0", {})
+    is_negative = f"scramble(i, {salt}) < {threshold}u"
+    if places := [f"i / {math.prod(shape[axis + 1 :])} % {shape[axis]}" for axis in axes]:
+        is_negative = f"(({is_negative}) + {' + '.join(places)}) % 2"
+    return Fill(array, f"{is_negative} ? -1.0 : 1.0", {})

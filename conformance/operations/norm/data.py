@@ -103,8 +103,7 @@ def inputs(case: Case) -> dict[str, Array]:
     }
     if case.is_gradient:  # with a mean, and a share of x, so that neither sum is near 0
         values["dy"] = groups.noise("dy") + groups.noise() / 2 + 0.5
-        values["mean"], variance = _moments(case, x)
-        values["inverse_std"] = 1 / np.sqrt(variance + case["epsilon"])
+        values |= statistics(case, x)
     elif "running_var" in case.tensors:
         mean, variance = (np.nan_to_num(moment) for moment in _moments(case, x))
         values["running_mean"] = mean + np.sqrt(variance) * groups.sizes("running_mean", -2, -1)
@@ -119,6 +118,12 @@ def inputs(case: Case) -> dict[str, Array]:
             )
             found[name] = full.reshape(tensor.shape)
     return found
+
+
+def statistics(case: Case, x: Array) -> dict[str, Array]:
+    """Those that a gradient is given, before they are rounded."""
+    mean, variance = _moments(case, x)
+    return {"mean": mean, "inverse_std": 1 / np.sqrt(variance + case["epsilon"])}
 
 
 def _moments(case: Case, x: Array) -> tuple[Array, Array]:

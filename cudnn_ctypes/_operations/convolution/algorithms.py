@@ -77,8 +77,8 @@ def legacy_call(
     recipes = {n: tensor_recipe(*t.view[:2], t.dtype) for n, t in tensors.items() if n != "w"}
     recipes["w"] = filter_recipe(problem.shape("w"), problem.dtype, _filter_layout(problem))
     settings = convolution_recipe(problem.geometry, problem.dtype, tensor_cores)
-    asked = *(recipes[name] for name in form.read), settings, recipes[written], code
-    query = LegacyCall(f"cudnnGetConvolution{form.function}WorkspaceSize", asked)
+    asked = [*(recipes[name] for name in form.read), settings, recipes[written]]
+    query = LegacyCall(f"cudnnGetConvolution{form.function}WorkspaceSize", (*asked, code))
     alpha, beta = (Scalar(value, problem.dtype) for value in problem.blend)
     first, second, out = ((recipes[name], tensors[name]) for name in (*form.read, written))
     arguments = alpha, *first, *second, settings, code, workspace_for(query, handle), beta, *out
