@@ -41,7 +41,8 @@ def command(
         found = search.on_gpu(job, opened) if opened.workers else None
     if not opened.run.complete:
         raise SuiteError(opened.run.untested.removesuffix(".") or "it was interrupted")
-    found = found or search.without_gpu(job, opened.run.untested)
+    reasons = [opened.run.untested, *(opening.message for opening in opened.run.cases)]
+    found = found or search.without_gpu(job, " ".join(reasons))
     files.write_atomically(output, found.text)
     console.say(f"{found.remark}\nWrote {output}. Its first lines say how to build and run it.")
 

@@ -1,14 +1,14 @@
 """One attempt at a program. Where there is a GPU, this runs in a worker."""
 
-import functools
-from collections.abc import Mapping
-from typing import NamedTuple, NoReturn
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from conformance.cases import ids
 from conformance.cases.case import Arrays, Case, Role
 from conformance.cases.engines import Configuration, pinned
+from conformance.cases.numerics import Array
 from conformance.errors import UsageError
 from conformance.judging.checks import attempt, prepared, run_case
 from conformance.judging.finding import Finding, FindingError
@@ -23,6 +23,7 @@ from cudnn_ctypes._internal.calls import GraphCall, Tensor
 
 MOST_LISTED = 2**18  # values in one file
 RUNS, INTERMITTENT_RUNS = 2, 100
+_LONGEST_MESSAGE = 300  # characters
 
 
 class Request(NamedTuple):
@@ -41,7 +42,15 @@ class Draft(NamedTuple):
     has_own_inputs: bool  # whether they are the very ones of the case
 
 
+class _Inputs(NamedTuple):
+    fills: dict[str, Fill]
+    are_own: bool  # the very ones of the case
+    are_known: bool  # false if they include a choice of cuDNN's that could not be observed
+    were_observed: bool
+
+
 def draft(request: Request) -> Draft | UsageError:
+    """The error is returned, because a worker would report a raised one as the suite's own."""
     with np.errstate(all="ignore"):
         try:
             return _draft(request)
@@ -54,55 +63,49 @@ def _draft(request: Request) -> Draft:
     case = pinned(case, request.configuration) if request.configuration else assumed(case)
     calls = calls_of(case, request.target)
     target = worker_target(request.target) if request.uses_gpu else None
-    fills, is_known, has_own_inputs = _fills(case, target, request.length)
-    inputs = {name: fill.array for name, fill in fills.items()}
-    fills = {name: fill for name, fill in fills.items() if name in _passed(calls)}
+    inputs = _inputs(case, target, request.length)
+    arrays = {name: fill.array for name, fill in inputs.fills.items()}
+    fills = {name: fill for name, fill in inputs.fills.items() if name in _passed(calls)}
     if sum(table.size for fill in fills.values() for table in fill.tables.values()) > MOST_LISTED:
         raise UsageError(f"the inputs of {case.id} need over {MOST_LISTED:,} values in the file")
-    result, outputs = _tried(case, target, inputs) if target and is_known else (None, {})
-    expectations = {
-        name: expectation(case, inputs, name, outputs.get(name)) if is_known else _blind(case, name)
-        for name in case.outputs
-    }
+    result, outputs = _tried(case, target, arrays) if target and inputs.are_known else (None, {})
+    if inputs.are_known:
+        expected = {n: expectation(case, arrays, n, outputs.get(n)) for n in case.outputs}
+    else:
+        expected = {name: _with_no_values(case, name) for name in case.outputs}
     is_graph = isinstance(calls.records[0], GraphCall)
-    widening = list(widening_notes(case, inputs)) if is_graph else []
+    widening = list(widening_notes(case, arrays)) if is_graph else []
     runs = INTERMITTENT_RUNS if request.is_intermittent else RUNS
-    paragraphs = [*request.paragraphs, *_remarks(result, is_known, has_own_inputs)]
-    text = Program(case, calls, fills, expectations, widening, runs).text(paragraphs)
-    return Draft(text, result, has_own_inputs)
+    program = Program(case, calls, fills, expected, widening, runs)
+    text = program.text([*request.paragraphs, *_remarks(inputs, result)])
+    return Draft(text, result, inputs.are_own)
 
 
-def _fills(case: Case, target: Target | None, length: int) -> tuple[dict[str, Fill], bool, bool]:
-    """Also whether all that cuDNN chooses for itself is known, and whether no input changed."""
+def _inputs(case: Case, target: Target | None, length: int) -> _Inputs:
+    asked = []
+
+    def compute(earlier: Case, given: Arrays) -> Arrays:
+        if not target:
+            raise NotImplementedError
+        asked.append(earlier)
+        for finding in attempt(target, earlier, arena := prepared(earlier, given)):
+            raise FindingError(finding)
+        return arena.arrays
+
     try:
-        compute = functools.partial(_outputs, target) if target else _no_gpu
-        inputs, is_known = dict(case.operation.inputs_with(case, compute)), True
+        arrays, are_known = case.operation.inputs_with(case, compute), True
     except (NotImplementedError, FindingError):
-        inputs, is_known = case.operation.inputs(case), False
-    read = [
-        n for n, tensor in case.tensors.items() if Role.IN in tensor.role and not tensor.replaces
-    ]
-    if set(read) - inputs.keys():  # an output's old contents
-        inputs = prepared(case, inputs).arrays
-    fills = fills_of(case, {name: inputs[name] for name in read}, length)
-    return fills, is_known, all(_is_same(fills[name].array, inputs[name]) for name in read)
+        arrays, are_known = case.operation.inputs(case), False
+    read = [name for name, t in case.tensors.items() if Role.IN in t.role and not t.replaces]
+    if set(read) - arrays.keys():  # an output's old contents
+        arrays = prepared(case, arrays).arrays
+    fills = fills_of(case, {name: arrays[name] for name in read}, length)
+    are_own = all(_is_same(fills[name].array, arrays[name]) for name in read)
+    return _Inputs(fills, are_own, are_known, were_observed=are_known and bool(asked))
 
 
-def _is_same(one: np.ndarray, other: np.ndarray) -> bool:
-    if one is other:
-        return True
+def _is_same(one: Array, other: Array) -> bool:
     return one.size <= MOST_LISTED and one.tobytes() == other.tobytes()
-
-
-def _no_gpu(case: Case, inputs: Arrays) -> NoReturn:
-    raise NotImplementedError
-
-
-def _outputs(target: Target, case: Case, inputs: Arrays) -> Arrays:
-    arena = prepared(case, inputs)
-    for finding in attempt(target, case, arena):
-        raise FindingError(finding)
-    return arena.arrays
 
 
 def _passed(calls: Calls) -> set[str]:
@@ -114,7 +117,7 @@ def _passed(calls: Calls) -> set[str]:
     return found
 
 
-def _tried(case: Case, target: Target, inputs: Arrays) -> tuple[Result, Mapping[str, np.ndarray]]:
+def _tried(case: Case, target: Target, inputs: Arrays) -> tuple[Result, Mapping[str, Array]]:
     outputs = {}
 
     def keep(found: Arrays) -> list[Finding]:
@@ -124,21 +127,20 @@ def _tried(case: Case, target: Target, inputs: Arrays) -> tuple[Result, Mapping[
     return run_case(case, target, inputs, keep), outputs
 
 
-def _blind(case: Case, output: str) -> Expectation:
+def _with_no_values(case: Case, output: str) -> Expectation:
     boxes = list(case.operation.boxes(case, output))
     return Expectation([], ranges_of(boxes, case.tensors[output].shape), True, None)
 
 
-def _remarks(result: Result | None, is_known: bool, has_own_inputs: bool) -> list[str]:
-    remarks = []
-    if not has_own_inputs:
-        remarks.append("To keep this file short, its inputs are like the case's, and not the same.")
-    if not is_known:
-        remarks.append(
-            "The right outputs depend on something that cuDNN chooses, such as a dropout mask, "
-            "which could not be observed. So no value is compared, and the program cannot pass."
-        )
-    if result:
-        seen = "came out right" if result.status == "pass" else f"gave: {result.message[:300]}"
-        remarks.append(f"When it was written, the call on these inputs {seen}")
-    return remarks
+def _remarks(inputs: _Inputs, result: Result | None) -> Iterator[str]:
+    choice = "The right outputs depend on something that cuDNN chooses, such as a dropout mask."
+    if not inputs.are_own:
+        yield "To keep this file short, its inputs resemble the case's and are not the same."
+    if not inputs.are_known:
+        yield f"{choice} It was not observed, so no value is compared, and the program cannot pass."
+    if inputs.were_observed:
+        yield f"{choice} They hold for the release and the GPU above."
+    if result and result.status == "pass":
+        yield "When this file was written, the call was right on its inputs."
+    elif result:
+        yield f"When this file was written, its inputs gave: {result.message[:_LONGEST_MESSAGE]}"

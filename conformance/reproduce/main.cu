@@ -47,9 +47,8 @@ int main() {
   cudnnHandle_t handle;
   CHECK(cudnnCreate(&handle));
   make_inputs();
-  after.resize(before.size());
   CHECK(cudaMalloc((void **)&gpu, before.size()));
-  for (int number : {SIGSEGV, SIGFPE, SIGBUS, SIGABRT}) signal(number, on_signal);
+  for (int number : {SIGSEGV, SIGFPE, SIGBUS}) signal(number, on_signal);
 
 @SETUP@
 

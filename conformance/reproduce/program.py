@@ -98,6 +98,7 @@ class Program(NamedTuple):
             *(f"{name}.poison();" for name in code.workspaces),
             *code.launches,
             'check(cudaDeviceSynchronize(), "cudaDeviceSynchronize", FAIL);',
+            "after.resize(before.size());",
             "CHECK(cudaMemcpy(after.data(), gpu, after.size(), cudaMemcpyDeviceToHost));",
             "report.is_quiet = run > 0;",
             "digests.push_back(check_outputs(report));",

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,11 @@ def cudnn_folders():
 
 def _library_path(*folders):
     return os.pathsep.join(map(str, filter(None, [*folders, os.environ.get("LD_LIBRARY_PATH")])))
+
+
+def write_on_gpu(*words):
+    command = [sys.executable, "-m", "conformance", "reproduce", *words]
+    subprocess.run(command, cwd=FAKE.parents[2], check=True)
 
 
 def with_nvcc(source):
@@ -113,7 +119,7 @@ HEALTHY = dict.fromkeys(
         "convolution/plain/forward/float16/8x64x56x56/filters=64/window=3/padding=1/in=nhwc/out=nhwc"
         "/engine=precompiled",
         "convolution/plain/backward_data/float32/2x8x9x11/filters=16/window=3/engine=legacy_algo_1",
-        "convolution/plain/backward_filter/bfloat16/8x32x28x28/filters=32/window=3/engine=legacy_algo_1",
+        "convolution/plain/backward_filter/float16/8x32x28x28/filters=32/window=3/engine=legacy_algo_1",
         "convolution/plain/forward/float32/2x16x9x11/filters=8/window=3/data=typical/engine=legacy_fft",
         "convolution/plain/forward/float32/2x8x9x11/filters=8/window=3/bias/activation=relu/engine=0",
         "norm/batch/forward/float16/8x64x28x28/running/in=nhwc/out=nhwc/engine=legacy_spatial_persistent",
