@@ -48,7 +48,8 @@ def calls_to_print(case: Case, target: str, tensors: Tensors) -> list[Call]:
     problem, engine = _supported_problem(case, tensors), engine_of(case)
     if engine.startswith(LEGACY):
         return [norm_algorithms.legacy_call(problem, engine.removeprefix(LEGACY), None)]
-    if case.dtype == "float64":
+    # With no GPU to ask: the graph API lacks many batch norms, and the legacy call takes them.
+    if case.dtype == "float64" or (case.mode == "batch" and engine in ("", PRECOMPILED)):
         return [norm_algorithms.legacy_call(problem, "spatial", None)]
     return [norm.graph_call(problem)]
 

@@ -3,8 +3,17 @@
 import cudnn_ctypes as cudnn
 from conformance.cases.blended import blend_of
 from conformance.cases.case import Case
+from conformance.operations.pooling import causes
 from conformance.targets.cudnn import for_legacy_call
-from cudnn_ctypes._internal.calls import Blend, Call, GraphCall, Tensors, Windows, pooling
+from cudnn_ctypes._internal.calls import (
+    Blend,
+    Call,
+    GraphCall,
+    Tensors,
+    Windows,
+    pooling,
+    pooling_hazards,
+)
 
 
 def call_for(case: Case, target: str, tensors: Tensors) -> Call | None:
@@ -28,6 +37,9 @@ def calls_to_print(case: Case, target: str, tensors: Tensors) -> list[Call | Non
     _check_for_graph(case)
     if not (case["unguarded"] or case["in"] == case["out"] == "nchw"):
         raise NotImplementedError("its graph takes packed NCHW, or with `unguarded` NHWC")
+    is_divided = causes.overflows(case) or max(case.shape[:2]) > pooling_hazards.MAX_GRID
+    if not case["unguarded"] and (is_divided or max(case.shape[2:]) == 1):
+        raise NotImplementedError("the array function guards this shape: take the target cudnn")
     return [_graph_call(case, tensors)]
 
 
