@@ -15,7 +15,7 @@ from conformance.running import startup
 from conformance.system import streams
 from conformance.text import printable
 
-COMMANDS = ("audit", "run", "list", "sweep", "hunt", "diff", "merge", "report")
+COMMANDS = ("audit", "run", "list", "sweep", "hunt", "reproduce", "diff", "merge", "report")
 
 
 def main() -> None:

@@ -25,7 +25,9 @@ _COMPILED_OFFERS = 3  # how far down the heuristics' list `engine=offered` compi
 _TRIES_A_DRAW = 12  # most settings of several knobs are invalid
 
 
-def of_graph(case: Case, call: GraphCall, is_allowed: Callable[[Engine], bool]) -> list[Candidate]:
+def of_graph(
+    case: Case, call: GraphCall, is_allowed: Callable[[Engine], bool] = lambda engine: True
+) -> list[Candidate]:
     """What the heuristics and the fallback list offer, and every other engine by its index.
 
     A program takes the first that is offered, or the first that its settings `is_allowed`.

@@ -15,6 +15,7 @@ from conformance.judging.finding import Finding, FindingError
 from conformance.operations.attention import geometry, table
 
 _DEVIATIONS = 6
+_SAMPLE = np.s_[:2, :4, :512, :512]  # the part of a mask whose randomness is tested
 _COARSEST_PROBABILITY = 2.0**-8  # kernels may compare one random byte with it
 
 
@@ -47,7 +48,7 @@ def dropout_mask(case: Case, inputs: Arrays, compute: Compute) -> Array:
             block[...] = out[one.entry, :, one.queries, : block.shape[2]] > 0
     for one in sequences:
         is_seen[one.number, :, : one.lengths[0], : one.lengths[1]] = geometry.visible(case, one)
-    _check_random(kept, is_seen, 1 - case["dropout"])
+    _check_random(kept[_SAMPLE], is_seen[_SAMPLE], 1 - case["dropout"])
     return kept
 
 

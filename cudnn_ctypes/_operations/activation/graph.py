@@ -8,7 +8,7 @@ import numpy as np
 
 from cudnn_ctypes import raw
 from cudnn_ctypes._arguments import Ints
-from cudnn_ctypes._device.tensors import Tensor
+from cudnn_ctypes._device.tensors import Tensor, Tensors
 from cudnn_ctypes._execution.blended import OUT, BlendedTask
 from cudnn_ctypes._execution.tasks import Task, flattened
 from cudnn_ctypes._graph.backend import Node, TensorLayout, node
@@ -56,24 +56,31 @@ class GraphActivation(BlendedTask):
         return super().parts()
 
     def cudnn_calls(self) -> Iterable[Call]:
+        for index, call in enumerate(self.graph_calls()):
+            yield call.with_choice(0 if index else self.nth)
+
+    def graph_calls(self) -> Iterable[GraphCall]:
+        """One for the whole rows and one for the rest, with no engine chosen yet."""
         views, result = flattened(self.views), self.formula * self.blend.alpha
         if self.blend.beta:
             result += Expression(tensor=OUT) * self.blend.beta
-        uids = {name: uid for uid, name in enumerate(views, 1)}
-        steps, scalars = steps_of(result, uids)
-        read = {uid for step in steps for uid in step.operands}
-        used = {uids[name]: view for name, view in views.items() if uids[name] in read}
         size = self.room(self.out.size) if self.tiled else self.out.size
         rows, rest = divmod(size, WIDTH)
         for start, shape in (0, (1, rows, WIDTH)), (size - rest, (1, 1, rest)):
             if 0 not in shape:
-                tensors = {
-                    uid: Tensor(view.cut(0, start, size).reshape(shape), self.dtype)
-                    for uid, view in (used | {OUTPUT: views[OUT]}).items()
-                }
-                layouts = tuple((uid, TensorLayout.of(tensor)) for uid, tensor in tensors.items())
-                call = GraphCall(_operations(steps, layouts), tensors, scalars)
-                yield call.with_choice(0 if start else self.nth)
+                parts = {n: view.cut(0, start, size).reshape(shape) for n, view in views.items()}
+                yield graph_call(result, {n: Tensor(v, self.dtype) for n, v in parts.items()})
+
+
+def graph_call(result: Expression, tensors: Tensors) -> GraphCall:
+    """An expression of tensors that have one shape, of 3 axes or more, into the one named out."""
+    uids = {name: uid for uid, name in enumerate(tensors, 1)}
+    steps, scalars = steps_of(result, uids)
+    read = {uid for step in steps for uid in step.operands}
+    used = {uids[name]: tensor for name, tensor in tensors.items() if uids[name] in read}
+    used[OUTPUT] = tensors[OUT]
+    layouts = tuple((uid, TensorLayout.of(tensor)) for uid, tensor in used.items())
+    return GraphCall(_operations(steps, layouts), used, scalars)
 
 
 @functools.lru_cache(CACHED_PLANS)
@@ -81,13 +88,14 @@ def _operations(
     steps: tuple[Step, ...], layouts: tuple[tuple[int, TensorLayout], ...]
 ) -> tuple[Node, ...]:
     real, float32 = dict(layouts), np.dtype(np.float32)
+    ones = (1,) * len(real[OUTPUT].shape)
 
     @functools.cache
     def tensor(uid: int) -> Node:
         if uid in real:
             return real[uid].node(uid)
         if uid < FIRST_STEP:
-            return TensorLayout((1, 1, 1), (1, 1, 1), float32, 4).node(uid, is_by_value=True)
+            return TensorLayout(ones, ones, float32, 4).node(uid, is_by_value=True)
         return TensorLayout(*real[OUTPUT][:2], float32).node(uid, is_virtual=True)
 
     operations = []

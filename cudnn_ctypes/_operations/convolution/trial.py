@@ -71,7 +71,7 @@ def _fields(tensor: Tensor, addresses: Sequence[int]) -> list[int]:
 
 
 def _settings(problem: Problem) -> list[float]:
-    direction, geometry, tensors, blend, relu = problem
+    direction, geometry, tensors, blend, relu, _ = problem
     geometry = geometry if len(geometry.stride) == 3 else geometry.with_unit_axis()
     # A plain sum is rounded once. With a bias or a blend, it may be stored on the way.
     is_plain, is_integer = blend == Blend() and "bias" not in tensors, problem.dtype.kind == "i"
