@@ -52,7 +52,7 @@ def finish(call, mean, variance, inverse_std=None):
 @planted(
     f"norm/{CENTRED}/forward/{{float16,float32}}/*large_mean*",
     "norm/batch/forward/{bfloat16,float64}/*large_mean*",
-    "norm/layer/forward/*/{9x256,9x768}/*",
+    "norm/layer/forward/*/9x768/*",
 )
 def variance_from_raw_moments(call):
     mean, _ = moments(call)

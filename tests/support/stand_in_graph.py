@@ -21,6 +21,7 @@ from cudnn_ctypes import UnsupportedError, raw
 from cudnn_ctypes._arguments import DATA_TYPES, key_of
 from cudnn_ctypes._device.memory import unreadable_array
 from cudnn_ctypes._device.views import View
+from cudnn_ctypes._graph import calls
 from cudnn_ctypes._graph.backend import Descriptor, Float32, realised
 from cudnn_ctypes._graph.engines import Engine
 from cudnn_ctypes._operations.pooling.calls import GRAPH_MODES
@@ -63,6 +64,13 @@ class PretendEngine(NamedTuple):
 
 SOUND_ENGINES = [PretendEngine(Engine(0)), PretendEngine(Engine(1), ("FALLBACK",), workspace=100)]
 convolution_engines = SOUND_ENGINES  # a test may patch this
+
+
+def use(monkeypatch, engines):
+    """From now on, convolutions have these engines."""
+    monkeypatch.setitem(globals(), "convolution_engines", list(engines))
+    calls._outcome.cache_clear()
+    calls._recent_graph.cache_clear()
 
 
 class Graph:
@@ -131,7 +139,9 @@ def execute(driver, plan, pack):
         if "pw_descriptor" in given:
             out, settings = ports.pop("ydesc"), given["pw_descriptor"]._attributes
             clips = {name: value for name, value in settings.items() if "clip" in name}
-            out[...] = _NODES[_node_name(operation)](*(load(p) for p in ports.values()), **clips)
+            operands = [load(port) for port in ports.values()]
+            operands[-1] = operands[-1] * given.get("alpha2", 1)
+            out[...] = _NODES[_node_name(operation)](*operands, **clips)
         elif "conv_desc" in given:
             about, pretend = given["conv_desc"]._attributes, plans[plan].pretend
             names = "filter_strides", "pre_paddings", "post_paddings", "dilations"

@@ -75,9 +75,8 @@ def magnitude(case: Case, inputs: Arrays, box: Box) -> Array:
     """The sum of the terms' sizes."""
     if case["data"] in data.INTEGER_PATTERNS:
         return np.full([part.stop - part.start for part in box], float(geometry.terms(case)))
-    (first, second, *_), exact = inputs.values(), case.format.exact
-    one, other = (np.maximum(abs(a.astype(exact)), _LEAST_NORMAL_HALF) for a in (first, second))
-    return reference.sums(case, one, other, box, exact)
+    first, second, *_ = inputs.values()
+    return reference.sums(case, first, second, box, case.format.exact, _LEAST_NORMAL_HALF)
 
 
 def _fused(case: Case, sums: Estimate, inputs: Arrays, box: Box) -> Estimate:

@@ -1,7 +1,7 @@
 """The sums of a convolution, as matrix products of its windows. The channels come last here."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from conformance.operations.convolution.geometry import BACKWARD_DATA, BACKWARD_
 
 PATCH_ELEMENTS = 2**20  # in one box, unless a large filter or window needs more to pay off
 _MOST_PATCH_ELEMENTS = 2**24
+
+Load = Callable[[Array], Array]  # gives a part of an input, channels last, to compute with
 
 
 def output_boxes(case: Case) -> Iterator[Box]:
@@ -46,28 +48,31 @@ def work(case: Case) -> int:
     return geometry.products(case) + 2**6 * copied + 2**18 * copies
 
 
-def sums(case: Case, first: Array, second: Array, box: Box, dtype: Any) -> Array:
-    """One of `output_boxes`, from the case's first two inputs."""
+def sums(
+    case: Case, first: Array, second: Array, box: Box, dtype: Any, least_size: float | None = None
+) -> Array:
+    """One of `output_boxes`, from the case's first two inputs, or else from their sizes."""
+
+    def load(array: Array) -> Array:
+        values = np.moveaxis(array, 1, -1).astype(dtype, order="C")
+        return values if least_size is None else np.maximum(abs(values), least_size)
+
     if case.direction == FORWARD:
-        result = _patches(case, first, box, dtype) @ _filters(case, second, dtype).mT
+        result = _patches(case, first, box, load) @ _filters(case, second, load).mT
         return _ungrouped(result, box)
     if case.direction == BACKWARD_DATA:
-        return _data_gradient(case, first, second, box, dtype)
+        return _data_gradient(case, first, second, box, load)
     total: Any = np.zeros((), np.promote_types(dtype, np.float64))
     for part in _boxes(case, "y"):
-        total = total + _grouped(case, first[part], dtype).mT @ _patches(case, second, part, dtype)
+        total = total + _grouped(case, first[part], load).mT @ _patches(case, second, part, load)
     dw: Array = total.reshape(case["filters"], *case["window"], -1)
     return np.moveaxis(dw, -1, 1)
 
 
-def _channels_last(array: Array, dtype: Any) -> Array:
-    return np.moveaxis(array, 1, -1).astype(dtype, order="C")
-
-
-def _grouped(case: Case, y: Array, dtype: Any) -> Array:
+def _grouped(case: Case, y: Array, load: Load) -> Array:
     """As (groups, windows, a group's filters)."""
     groups = case["groups"]
-    return _channels_last(y, dtype).reshape(-1, groups, y.shape[1] // groups).swapaxes(0, 1)
+    return load(y).reshape(-1, groups, y.shape[1] // groups).swapaxes(0, 1)
 
 
 def _ungrouped(y: Array, box: Box) -> Array:
@@ -75,38 +80,40 @@ def _ungrouped(y: Array, box: Box) -> Array:
     return np.moveaxis(y.swapaxes(0, 1).reshape(images, *plane, filters), -1, 1)
 
 
-def _filters(case: Case, w: Array, dtype: Any) -> Array:
+def _filters(case: Case, w: Array, load: Load) -> Array:
     """As (groups, a group's filters, taps times a group's channels)."""
-    return _channels_last(w, dtype).reshape(case["groups"], -1, math.prod(w.shape[1:]))
+    return load(w).reshape(case["groups"], -1, math.prod(w.shape[1:]))
 
 
 def _lengths(box: Box) -> list[int]:
     return [part.stop - part.start for part in box]
 
 
-def _patches(case: Case, x: Array, box: Box, dtype: Any) -> Array:
+def _patches(case: Case, x: Array, box: Box, load: Load) -> Array:
     """The windows of a box of y, as (groups, windows, taps times a group's channels)."""
     axes, (images, _, *ys) = geometry.axes(case), box
     xs = tuple(map(geometry.Axis.inputs_of, axes, ys))
     groups, channels = case["groups"], case.shape[1] // case["groups"]
-    source = _channels_last(x[images, :, *xs], dtype)
+    source = load(x[images, :, *xs])
     source = source.reshape(*source.shape[:-1], groups, channels)
-    patches: Any = np.zeros((*_lengths((images, *ys)), groups, *case["window"], channels), dtype)
+    patches: Any = np.zeros(
+        (*_lengths((images, *ys)), groups, *case["window"], channels), source.dtype
+    )
     for tap, inputs, outputs in geometry.taps(axes, xs, tuple(ys)):
         patches[:, *outputs, :, *tap] = source[:, *inputs]
     rows: Array = patches.reshape(-1, groups, math.prod(case["window"]) * channels)
     return rows.swapaxes(0, 1)
 
 
-def _data_gradient(case: Case, dy: Array, w: Array, box: Box, dtype: Any) -> Array:
+def _data_gradient(case: Case, dy: Array, w: Array, box: Box, load: Load) -> Array:
     """The reverse of `_patches`: each window's gradient is added where its taps lie."""
     axes, (images, _, *xs) = geometry.axes(case), box
     ys = tuple(map(geometry.Axis.outputs_of, axes, xs))
     groups, channels = case["groups"], case.shape[1] // case["groups"]
-    patches: Any = _grouped(case, dy[images, :, *ys], dtype) @ _filters(case, w, dtype)
+    patches: Any = _grouped(case, dy[images, :, *ys], load) @ _filters(case, w, load)
     shape = *_lengths((images, *ys)), groups, *case["window"], channels
     patches = patches.swapaxes(0, 1).reshape(shape)
-    result = np.zeros((*_lengths((images, *xs)), groups, channels), dtype)
+    result = np.zeros((*_lengths((images, *xs)), groups, channels), patches.dtype)
     for tap, inputs, outputs in geometry.taps(axes, tuple(xs), ys):
         result[:, *inputs] += patches[:, *outputs, :, *tap]
     return np.moveaxis(result.reshape(*result.shape[:-2], -1), -1, 1)

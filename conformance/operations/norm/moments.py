@@ -23,7 +23,12 @@ class Bounded(NamedTuple):
         return Bounded(value, np.zeros_like(value))
 
 
-def about_the_mean(x: Array, axes: Ints, format: Format) -> tuple[Bounded, Bounded]:
+def roundings_of_sum(count: int, is_noisy: bool) -> int:
+    """Noisy terms round up and down at random. 2^15 is 8 deviations for a sum of 2^24 of them."""
+    return min(count, 2**15) if is_noisy else count
+
+
+def about_the_mean(x: Array, axes: Ints, format: Format, is_noisy: bool) -> tuple[Bounded, Bounded]:
     """The mean and the biased variance: in two passes, by Welford's method or by shifted sums."""
     n, tiny = math.prod(x.shape[axis] for axis in axes), format.working.tiny
     mean = x.mean(axes, keepdims=True)
@@ -32,7 +37,10 @@ def about_the_mean(x: Array, axes: Ints, format: Format) -> tuple[Bounded, Bound
     spread, shift = np.sqrt(variance), _furthest_shift(squares, variance, axes)
     # Deviations vary at random, and so do their sums' roundings. Those of x itself need not.
     scattered = roundings(min(n, _DEVIATIONS * math.sqrt(n)) + 4, format)
-    mean_error = roundings(n + 4, format) * abs(x).mean(axes, keepdims=True) + n * tiny
+    mean_error = (
+        roundings(roundings_of_sum(n, is_noisy) + 4, format) * abs(x).mean(axes, keepdims=True)
+        + n * tiny
+    )
     mean_error += scattered * (spread + shift)
     variance_error = 3 * scattered * (variance + shift**2) + n * tiny
     variance_error += mean_error * (mean_error + 2 * spread * min(1, 4 / math.sqrt(n)))
@@ -47,11 +55,11 @@ def _furthest_shift(squares: Array, variance: Array, axes: Ints) -> Array:
     return result
 
 
-def about_zero(x: Array, axes: Ints, format: Format) -> tuple[Bounded, Bounded]:
+def about_zero(x: Array, axes: Ints, format: Format, is_noisy: bool) -> tuple[Bounded, Bounded]:
     """For the RMS norm: 0, and the mean square."""
     n = math.prod(x.shape[axis] for axis in axes)
     square = np.square(x).mean(axes, keepdims=True)
-    error = roundings(n + 4, format) * square + n * format.working.tiny
+    error = roundings(roundings_of_sum(n, is_noisy) + 4, format) * square + n * format.working.tiny
     return Bounded.exact(np.zeros_like(square)), Bounded(square, error)
 
 

@@ -35,7 +35,7 @@ class _Groups:
     def __init__(self, case: Case, inputs: Arrays, box: Box) -> None:
         self._case, self._inputs, self._box = case, inputs, box
         self._axes, self._n = geometry.group_axes(case), geometry.group_size(case)
-        self._u = case.format.working.unit
+        self._u, self._is_noisy = case.format.working.unit, case["data"] == "typical"
 
     def _read(self, name: str) -> Array:
         shape = geometry.full_shape(self._case, name)
@@ -52,7 +52,7 @@ class _Groups:
             mean, variance = (Bounded.exact(self._read(name)) for name in geometry.RUNNING)
             return mean, variance
         measure = moments.about_zero if self._case.mode == "rms" else moments.about_the_mean
-        return measure(self._x, self._axes, self._case.format)
+        return measure(self._x, self._axes, self._case.format, self._is_noisy)
 
     def mean(self) -> Bounded:
         return self._moments[0]
@@ -98,11 +98,13 @@ class _Groups:
     def _sum_for_parameters(self, terms: Bounded) -> Bounded:
         axes = geometry.shared_axes(self._case)
         count = math.prod(self._case.shape[axis] for axis in axes)
+        count = moments.roundings_of_sum(count, self._is_noisy)
         errors = terms.error + roundings(count + 2, self._case.format) * abs(terms.value)
         return Bounded(terms.value.sum(axes, keepdims=True), errors.sum(axes, keepdims=True))
 
     def _average(self, terms: Array, errors: Array | float) -> Bounded:
-        errors = errors + roundings(self._n + 4, self._case.format) * abs(terms)
+        count = moments.roundings_of_sum(self._n, self._is_noisy)
+        errors = errors + roundings(count + 4, self._case.format) * abs(terms)
         return Bounded(*(part.mean(self._axes, keepdims=True) for part in (terms, errors)))
 
     def dx(self) -> Bounded:

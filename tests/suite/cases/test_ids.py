@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from conformance.cases import catalog, ids
 from conformance.cases.numerics import FLOATS
 from conformance.errors import UsageError
+from conformance.judging.arena import Arena
 from conformance.operations import OPERATIONS
 
 TANH, MAX, LOG = (f"{m}/forward/float32" for m in ("activation/tanh", "pool/max", "softmax/log"))
@@ -58,7 +59,7 @@ def test_other_spellings_give_the_canonical_id(text, canonical):
         (f"{TANH}/4x0", "each at least 1"),
         (f"{TANH}/1x1x1x1x1x1x1x1x1", "1 to 8 sizes"),
         (f"{TANH}/65536x65537", "the limit is 2^32"),
-        (f"{TANH}/{'1x' * 300}1", "over 400 characters"),
+        (f"{TANH}/{'1x' * 1000}1", "over 2000 characters"),
         (f"{TANH}/4/", "not one of coef"),
         (f"{TANH}/4/window=2", "not one of coef"),
         (f"{TANH}/4/alpha=2/alpha=2", "given twice"),
@@ -122,3 +123,27 @@ def test_any_text_is_refused_or_has_a_canonical_id(start, shape, options):
         assert str(refusal).partition("is not a case id: ")[2]
     else:
         assert ids.parse(case.id).id == case.id
+
+
+def test_strides_place_a_tensor_and_have_one_spelling():
+    case = ids.parse(f"{TANH}/2x3/strides = X: 010x2+1 , out:1x2+0")
+    assert case.id == f"{TANH}/2x3/strides=out:1x2,x:10x2+1"
+    arena = Arena(case)
+    assert (arena.arrays["x"].strides, arena.arrays["out"].strides) == ((40, 8), (4, 8))
+    assert arena.offset(arena.arrays["x"]) % 4 == 1
+
+
+@pytest.mark.parametrize(
+    ("strides", "reason"),
+    [
+        ("x:3x1,x:3x1", "is not a list of tensors"),
+        ("w:3x1", "not one of x, out"),
+        ("x:1", "x needs 2 strides"),
+        ("out:0x1", "would overlap"),
+        ("x:9999999999x1", "the limit is 2\\^32"),
+        ("x:4x1/inplace", "the same strides"),
+    ],
+)
+def test_strides_that_make_no_sense_are_refused(strides, reason):
+    with pytest.raises(UsageError, match=reason):
+        ids.parse(f"{TANH}/2x3/strides={strides}")

@@ -3,12 +3,12 @@
 import ctypes
 import itertools
 import math
-from collections import deque
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import stand_in_graph
+from inline_workers import InlineWorkers
 from stand_in import RefusedError
 from stand_in_graph import PretendEngine
 
@@ -20,7 +20,6 @@ from conformance.judging import checks, engines
 from conformance.results import Run
 from conformance.running import hunt, isolation
 from conformance.running.session import Session
-from conformance.running.workers import Crash
 from conformance.targets import numpy as kernels
 from conformance.targets import screen
 from conformance.targets.base import ModuleTarget
@@ -36,7 +35,7 @@ SOUND, LEGACY_RUNS = PretendEngine(Engine(0)), 2
 @pytest.fixture
 def run(compiled_on_host, monkeypatch):
     def on_engines(*pretend, case=CASE):
-        monkeypatch.setattr(stand_in_graph, "convolution_engines", list(pretend))
+        stand_in_graph.use(monkeypatch, pretend)
         return catalog.run(case, targets.load("cudnn"))
 
     return on_engines
@@ -223,6 +222,34 @@ def test_engine_narrows_a_case(run):
     }
 
 
+@pytest.mark.parametrize(
+    ("rule", "names"),
+    [
+        ("first", "0,default"),
+        ("offered", "0,default 7,tile_size=1 7,tile_size=2 1,default"),
+        ("sampled", "0,default 7,tile_size=1 1,default 2,default 8,default"),
+    ],
+)
+def test_a_rule_picks_its_configurations(run, rule, names):
+    def compiled(number, *tile):
+        knobs = tuple(("TILE_SIZE", size) for size in tile)
+        return Engine(number, knobs, frozenset(), frozenset(["RUNTIME_COMPILATION"]))
+
+    offered = [PretendEngine(compiled(7, size)) for size in (1, 2, 3)]
+    others = PretendEngine(Engine(1), ("FALLBACK",)), PretendEngine(Engine(2), ())
+    result = run(
+        SOUND, *offered, *others, PretendEngine(compiled(8), ()), case=f"{CASE}/engine={rule}"
+    )
+    assert [name for name in result.judged if name[0].isdigit()] == names.split()
+
+
+@pytest.mark.parametrize("factor", [1, 0, -2, 0.3])
+def test_a_residual_is_judged(run, factor):
+    case = f"{CASE}/bias/residual={factor}/activation=relu/engine=first"
+    assert run(SOUND, case=case).status == "pass"
+    assert run(PretendEngine(Engine(0), act=adds(64)), case=case).status == "fail"
+
+
 def test_knobs_are_drawn_from_their_ranges_and_from_the_id(run):
     engine = PretendEngine(Engine(7), (), adds(1), knobs={"TILE_SIZE": range(2, 40, 2)})
     first, second = (run(engine, case=f"{CASE}/engine=7/knobs=3").at_fault for _ in range(2))
@@ -239,24 +266,6 @@ def test_a_huge_workspace_is_left_out_by_name(run):
 def test_a_hunt_shrinks_a_failure_on_its_engine(run):
     case = ids.parse("convolution/plain/forward/float32/1x1x1/filters=9/window=1/engine=7,default")
     assert min(other["filters"] for other in hunt.smaller(case)) == 1
-
-
-class InlineWorkers:
-    """Runs items here. `dies` gets the engines that one ran, and gives any reason to crash."""
-
-    def __init__(self, log, dies):
-        self.log, self.dies, self.waiting = log, dies, deque()
-
-    def add(self, batch):
-        self.waiting.extend(batch)
-
-    def run(self, function, batches, report, *_):
-        self.waiting.extend(item for batch in batches for item in batch)
-        while self.waiting:
-            self.log.clear()
-            outcome = function(item := self.waiting.popleft())
-            reason = self.dies({entry[0] for entry in self.log if entry[0].startswith("engine")})
-            report(item, Crash(reason) if reason else outcome)
 
 
 @pytest.mark.parametrize(

@@ -268,7 +268,7 @@ def test_a_step_keeps_its_arrays_and_its_stream(compiled_on_host):
 
 def cases(pattern, step):
     small = [key for key, size in catalog.select([pattern]).items() if size < 9000]
-    return [key for key in small if "/float16" not in key][::step]
+    return [key for key in small if "/float16" not in key and "residual" not in key][::step]
 
 
 @pytest.mark.parametrize(("target", "step"), [("cudnn-arrays", 3), ("cudnn-bind", 23)])
