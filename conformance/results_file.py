@@ -95,6 +95,7 @@ def _write_result(result: Result) -> dict[str, Any]:
         "microseconds": result.microseconds,
         "assumed": result.assumed or None,
         "risks": [_write_result(risk) for risk in result.risks] or None,
+        "faults": [_write_result(fault) for fault in result.at_fault if result.calls] or None,
     }
     return {key: value for key, value in entry.items() if value is not None}
 
@@ -204,6 +205,7 @@ def _read_call(entry: dict[str, Any], result: Result) -> None:
     texts = _typed(entry.get("assumed", []), list, "assumed")
     result.assumed = tuple(_typed(text, str, "an assumption") for text in texts)
     result.risks = tuple(map(_read_result, _typed(entry.get("risks", []), list, "risks")))
+    result.at_fault = tuple(map(_read_result, _typed(entry.get("faults", []), list, "faults")))
 
 
 def _read_sweep(entry: Any) -> Sweep:

@@ -11,7 +11,10 @@ from conformance.audit.records import GRAPH_AS_JSON, Record
 MOST_CALLS = 10_000  # distinct ones
 _MOST_THREADS = 256
 _LEAST_RACE = 3  # configurations that one thread runs on one problem, with nothing in between
+_MOST_TRIALS = 8  # of one configuration; a search runs each once or twice
+_MOST_USES = 2**17  # that are remembered. With more, a search's last engine counts as used.
 _STATUS = re.compile(rb"i! +status: type=cudnnStatus_t; val=\w+ \(([0-9]{1,4})\)")
+_EXECUTE = "cudnnBackendExecute"
 _REFUSALS = range(2000, 4000)  # BAD_PARAM and NOT_SUPPORTED: nothing was computed
 
 
@@ -32,6 +35,7 @@ class Call:
 class _Thread:
     pending: Record | None = None  # its status and its graph's JSON may follow
     json: bytes = b""
+    awaits_status: bool = False
     burst: Counter[Execution] = field(default_factory=Counter)  # all of one problem
     last: Execution | None = None
 
@@ -42,6 +46,8 @@ class Gatherer:
     def __init__(self) -> None:
         self.versions: set[int] = set()
         self.architectures: set[str] = set()
+        self.failures = Counter[int]()  # the statuses of launches that failed in the program
+        self._uses: set[tuple[int, str]] = set()  # by process and problem
         self._calls: dict[str, Call] = {}
         self._threads: dict[tuple[int, int], _Thread] = {}
         self._cut: Record | None = None
@@ -63,15 +69,26 @@ class Gatherer:
         key, thread = record.thread, self._thread(record.thread)
         if cut:
             self._settle(key)
-            thread.pending = cut
+            thread.pending, thread.awaits_status = cut, True
         if record.function == GRAPH_AS_JSON:
             thread.json = record.body
         elif status := _status(record):
-            thread.pending = None if int(status[1]) in _REFUSALS else thread.pending
-            self._settle(key)
+            self._conclude(key, record.function, int(status[1]))
         else:
             self._settle(key)
             thread.pending = record
+            thread.awaits_status |= record.function == _EXECUTE
+
+    def _conclude(self, key: tuple[int, int], function: str, status: int) -> None:
+        thread = self._threads[key]
+        if status in _REFUSALS:
+            thread.pending = None
+        elif function == _EXECUTE and not thread.awaits_status:
+            self._use(unchecked(function, "the log has only its status"), 1)
+        elif status:
+            self.failures[status] += 1
+        thread.awaits_status = False
+        self._settle(key)
 
     def calls(self) -> list[Call]:
         """Once the log has ended."""
@@ -79,10 +96,11 @@ class Gatherer:
             self._use(execution_of(self._cut), 1)
         for key in list(self._threads):
             self._close(key)
-        used = {call.problem for call in self._calls.values()}
-        for (_, problem), race in self._races.items():
-            if race.last and problem not in used:  # the winner ran last, and no more after that
-                self._use(race.last, race.burst.pop(race.last))
+        for key, race in self._races.items():
+            for execution, count in list(race.burst.items()):
+                has_won = execution == race.last and key not in self._uses  # and never ran again
+                if has_won or count > _MOST_TRIALS:
+                    self._use(execution, race.burst.pop(execution))
         by_problem = {call.problem: call for call in self._calls.values()}
         for (_, problem), race in self._races.items():
             for execution, count in race.burst.items() if problem in by_problem else ():
@@ -127,6 +145,8 @@ class Gatherer:
         else:
             for execution, count in burst.items():
                 self._use(execution, count)
+            if last and len(self._uses) < _MOST_USES:
+                self._uses.add((process, last.problem))
 
     def _use(self, execution: Execution, count: int) -> None:
         if execution.id not in self._calls and len(self._calls) >= MOST_CALLS:

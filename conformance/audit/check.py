@@ -15,7 +15,7 @@ from conformance.cases.case import Case
 from conformance.cases.engines import FIRST, OFFERED, has_engines
 from conformance.judging.engines import merged_statuses
 from conformance.results import Result
-from conformance.results.verdict import is_grave
+from conformance.results.verdict import is_grave, reason
 from conformance.running import measure, runner
 from conformance.running.session import Session
 
@@ -31,6 +31,7 @@ class _Plan(NamedTuple):
     extreme: list[str]
     offered: list[str]
     trials: dict[str, str]  # by engine
+    too_costly: list[str]  # patterns, for their reference
 
     @property
     def certain(self) -> list[str]:
@@ -51,6 +52,7 @@ def _plan(call: Call) -> _Plan:
         _variants(case, used, extreme),
         _variants(case, [OFFERED] * is_open, for_others),
         {e: _variants(case, [e], ordinary[:1])[0] for e in call.trials if e not in call.engines},
+        [pattern for pattern in ordinary + extreme if not _variants(case, used, [pattern])],
     )
 
 
@@ -63,8 +65,8 @@ def _variants(case: Case, engines: Sequence[str], patterns: Sequence[str]) -> li
     return found
 
 
-def unchecked(call: Call, reason: str) -> Result:
-    return Result(call.id, "unsupported", message=reason, not_run=True, calls=call.count)
+def unchecked(call: Call, why: str) -> Result:
+    return Result(call.id, "unsupported", message=why, not_run=True, calls=call.count)
 
 
 def check(session: Session, calls: Sequence[Call], advance: Callable[[], None]) -> None:
@@ -84,9 +86,8 @@ def check(session: Session, calls: Sequence[Call], advance: Callable[[], None]) 
         results = {result.id: result for result in run.cases}
         run.cases = [_result(plan, results) for plan in plans]
         run.cases += [unchecked(call, call.reason) for call in calls if call.reason]
-        run.cases.sort(key=lambda r: (not run.is_failure(r), not r.not_run, not r.risks))
-    chosen = {plan.call.id: next(iter(plan.call.engines), None) for plan in plans}
-    measure.measure(session, chosen)
+    measure.measure(session, {plan.call.id: plan.call.engines for plan in plans})
+    run.cases.sort(key=lambda r: (not run.is_failure(r), not r.not_run, not r.risks))
 
 
 def _untried(plan: _Plan, results: Results) -> list[str]:
@@ -116,9 +117,18 @@ def _result(plan: _Plan, results: Results) -> Result:
     result.risks = tuple(_risks(found(plan.extreme), everything[len(own) :], faults))
     result.engine_runs = sum(r.engine_runs or r.status != "unsupported" for r in everything)
     result.engines_left = sum(r.engines_left or r.status == "unsupported" for r in everything)
+    if result.status == "pass":
+        result.message = "\n".join(_left_out(plan, own + found(plan.extreme)))
     result.trials = sum(call.trials.values())
     result.trials_left = sum(call.trials[engine] for engine in _untried(plan, results))
     return result
+
+
+def _left_out(plan: _Plan, on_own_engines: list[Result]) -> Iterator[str]:
+    yield from (f"data={name}: its reference would take too long" for name in plan.too_costly)
+    for result in on_own_engines:
+        if result.status == "unsupported":
+            yield f"data={ids.parse(result.id)['data']}: {reason(result).partition(': try ')[0]}"
 
 
 def _faults(results: Iterable[Result]) -> Iterator[Result]:
@@ -132,10 +142,13 @@ def _faults(results: Iterable[Result]) -> Iterator[Result]:
 def _risks(extreme: list[Result], others: list[Result], own: list[Result]) -> Iterator[Result]:
     """Another engine's last digits are not worth a warning."""
     used = {fault.id for fault in _faults(extreme)}
+    at_fault = {ids.engine(fault.id) for fault in own if is_grave(fault)}
     for fault in {fault.id: fault for fault in _faults(others)}.values():
+        if ids.engine(fault.id) in at_fault:
+            continue
         if fault.id in used:
-            need = f"data={ids.parse(fault.id)['data']}, on the engine that the program used"
-        elif is_grave(fault) and all(fault.id != other.id for other in own):
+            need = f"data={ids.parse(fault.id)['data']}, on the engine that the call gets"
+        elif is_grave(fault):
             need = "an engine that the program might pick another time"
         else:
             continue

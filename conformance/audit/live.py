@@ -6,6 +6,7 @@ appears, and what has been read of it is given back to the file system.
 
 import contextlib
 import ctypes
+import fcntl
 import os
 import re
 from collections.abc import Iterator
@@ -24,39 +25,49 @@ _LIBRARY = re.compile(r"\s(/[^\n]*/lib(cudnn|torch_cuda)\.so[.0-9]*)$", re.MULTI
 
 class _Log:
     def __init__(self, path: Path) -> None:
-        self.descriptor, self.position, self.splitter = os.open(path, os.O_RDWR), 0, Splitter()
+        self.descriptor, self.position, self.splitter = os.open(path, os.O_RDONLY), 0, Splitter()
         path.unlink()
         self.writer: psutil.Process | None = None
         self.libraries: dict[str, Path] = {}
         with contextlib.suppress(OSError, ValueError, psutil.Error):  # it has ended already
-            maps = Path("/proc", path.name, "maps").read_text(errors="surrogateescape")
-            self.libraries = {name: Path(file) for file, name in _LIBRARY.findall(maps)}
-            self.writer = psutil.Process(int(path.name)) if str(path) in _open_files(path) else None
+            if self._is_open_in(path.name):
+                maps = Path("/proc", path.name, "maps").read_text(errors="surrogateescape")
+                self.libraries = {name: Path(file) for file, name in _LIBRARY.findall(maps)}
+                self.writer = psutil.Process(int(path.name))
+
+    def _is_open_in(self, process: str) -> bool:
+        """A log from another namespace bears a stranger's number."""
+        for link in Path("/proc", process, "fd").iterdir():
+            with contextlib.suppress(OSError):
+                if os.path.samestat(link.stat(), os.fstat(self.descriptor)):
+                    return True
+        return False
 
     @property
     def backlog(self) -> int:
         return os.fstat(self.descriptor).st_size - self.position
+
+    @property
+    def is_finished(self) -> bool:
+        """The system grants this lease only if no process has the file open for writing."""
+        with contextlib.suppress(OSError):
+            return not fcntl.fcntl(self.descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        return False
 
     def read_into(self, gatherer: Gatherer) -> None:
         end = self.position + self.backlog
         while self.position < end and (piece := os.pread(self.descriptor, PIECE, self.position)):
             self.position += len(piece)
             gatherer.add_all(self.splitter.feed(piece))
-        _fallocate(self.descriptor, _PUNCH_HOLE, ctypes.c_int64(0), ctypes.c_int64(self.position))
+
+    def free_what_was_read(self) -> None:
+        with Path(f"/proc/self/fd/{self.descriptor}").open("r+b") as file:
+            _fallocate(file.fileno(), _PUNCH_HOLE, ctypes.c_int64(0), ctypes.c_int64(self.position))
 
     def close(self, gatherer: Gatherer) -> None:
         self.read_into(gatherer)
         gatherer.add_all(self.splitter.feed(b"", is_last=True))
         os.close(self.descriptor)
-
-
-def _open_files(log: Path) -> str:
-    """Those of the process that a log is named after. In another namespace, that is a stranger."""
-    links = []
-    for link in Path("/proc", log.name, "fd").iterdir():
-        with contextlib.suppress(OSError):
-            links.append(str(link.readlink()))
-    return "\n".join(links)
 
 
 class Follower:
@@ -72,19 +83,29 @@ class Follower:
     def writers(self) -> list[psutil.Process]:
         return [log.writer for log in self._logs if log.writer]
 
+    def heirs(self) -> list[psutil.Process]:
+        """The processes that have the variables, and so may yet write a log."""
+        found = (p for p in psutil.process_iter(["environ"]) if p.info["environ"])
+        return [p for p in found if self.variables.items() <= p.info["environ"].items()]
+
     def catch_up(self) -> None:
-        for log in map(_Log, list(self._folder.iterdir())):
-            self._logs.append(log)
-            for name, path in log.libraries.items():
-                self.libraries[name] += [path] * (path not in self.libraries[name])
+        for path in list(self._folder.iterdir()):
+            self._logs.append(log := _Log(path))
+            for name, library in log.libraries.items():
+                self.libraries[name] += [library] * (library not in self.libraries[name])
+            self._close_if_finished(log)
         is_behind = sum(log.backlog for log in self._logs) > MOST_BACKLOG
         with _paused(self.writers if is_behind else []):
             for log in list(self._logs):
-                if log.writer and not is_alive(log.writer):
-                    log.close(self._gatherer)
-                    self._logs.remove(log)
-                elif log.backlog:
+                if not self._close_if_finished(log) and log.backlog:
                     log.read_into(self._gatherer)
+                    log.free_what_was_read()
+
+    def _close_if_finished(self, log: _Log) -> bool:
+        if is_finished := log.is_finished:
+            log.close(self._gatherer)
+            self._logs.remove(log)
+        return is_finished
 
     def close(self) -> None:
         self.catch_up()

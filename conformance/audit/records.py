@@ -39,16 +39,19 @@ class Splitter:
 
     def __init__(self) -> None:
         self.is_log = False  # whether any record at all has begun
+        self.is_cut = False  # whether the last one to begin has not ended
         self._rest = b""
 
     def feed(self, piece: bytes, is_last: bool = False) -> Iterator[Record]:
         data, position = self._rest + piece, 0
         self.is_log = self.is_log or bool(_ANY.search(data))
+        begun, ended = data.rfind(_NEXT_HEADER), data.rfind(b"! Process=")
+        self.is_cut = begun > ended if begun != ended else self.is_cut
         while header := _HEADER.search(data, position):
             start, limit = header.end(), header.end() + LONGEST_RECORD
             following = data.find(_NEXT_HEADER, start, limit)
             stop = following - 1 if following >= 0 else min(limit, len(data))
-            time = data.rfind(_TIME, start, stop)
+            time = data.find(_TIME, start, stop)
             footer = _FOOTER.search(data, time, stop) if time >= 0 else None
             if not (footer or stop < len(data) or is_last):
                 self._rest = data[header.start() :]

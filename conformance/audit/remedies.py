@@ -1,5 +1,6 @@
 """What a user can do about a fault: errata rules for PyTorch, or else a switch or an upgrade."""
 
+import contextlib
 import json
 import mmap
 import os
@@ -54,14 +55,16 @@ def has_rules(run: Run) -> bool:
     return any(map(_banned, grave_faults(run)))
 
 
-def rules_in_force() -> list[Rule]:
-    """Those of the file that the variable names now, which the new file will replace."""
-    if not (path := Path(os.environ.get(VARIABLE, ""))).is_file():
-        return []
-    try:
-        return [dict(rule) for rule in json.loads(path.read_bytes())["rules"]]
-    except (OSError, ValueError, LookupError, TypeError) as error:
-        raise UsageError(f"{VARIABLE} names {path}, which has no readable rules: {error}") from None
+def rules_to_keep(path: Path) -> list[Rule]:
+    """Those of the file that is replaced, and of the one that the variable names now."""
+    rules = []
+    for file in path, Path(os.environ.get(VARIABLE, "")):
+        try:
+            if file.is_file() and (text := file.read_bytes().strip()):
+                rules += map(dict, json.loads(text)["rules"])
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            raise UsageError(f"{file} is there, and is no file of errata rules: {error}") from None
+    return rules
 
 
 def write_errata(runs: Sequence[Run], path: Path, libtorch: Sequence[Path] = ()) -> str:
@@ -73,7 +76,7 @@ def write_errata(runs: Sequence[Run], path: Path, libtorch: Sequence[Path] = ())
     ]
     # PyTorch drops its built-in rules as soon as it is given a file.
     built_in = [rule for file in libtorch or _own_libtorch() for rule in _in(file)]
-    kept = rules_in_force() + (built_in or [_rule(*row) for row in _BUILT_IN])
+    kept = rules_to_keep(path) + (built_in or [_rule(*row) for row in _BUILT_IN])
     rules = list({json.dumps(rule, sort_keys=True): rule for rule in own + kept}.values())
     write_atomically(path, json.dumps({"version": 1, "rules": rules}, indent=2) + "\n")
     if not own:
@@ -104,6 +107,7 @@ def _in(libtorch: Path) -> Iterator[Rule]:
     """PyTorch holds its rules as C strings of JSON."""
     with libtorch.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
         end = 0
-        while (place := data.find(b'"rule_id"', end)) >= 0:
+        while end >= 0 and (place := data.find(b'"rule_id"', end)) >= 0:
             start, end = data.rfind(b"\0", 0, place) + 1, data.find(b"\0", place)
-            yield from json.loads(data[start:end])["rules"]
+            with contextlib.suppress(ValueError, LookupError, TypeError):  # some other text
+                yield from json.loads(data[start:end])["rules"]

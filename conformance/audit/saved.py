@@ -14,7 +14,7 @@ _OPENERS = {".gz": gzip.open, ".xz": lzma.open}
 
 
 def read(path: Path, gatherer: Gatherer) -> bool:
-    """Gather a log's calls. Return False if it is packed, and ends before its time."""
+    """Gather a log's calls. Return False if it is cut off."""
     splitter, is_whole = Splitter(), True
     try:
         with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:  # type: ignore[operator]
@@ -32,4 +32,4 @@ def read(path: Path, gatherer: Gatherer) -> bool:
             f"{path} is not a cuDNN API log. A program writes one if CUDNN_LOGLEVEL_DBG is 3 "
             "and CUDNN_LOGDEST_DBG names a file; a packed one must end in .gz or .xz"
         )
-    return is_whole
+    return is_whole and not splitter.is_cut

@@ -53,7 +53,9 @@ def _app() -> typer.Typer:
     # Importing only the command that was asked for keeps `report` quick.
     for name in [name for name in COMMANDS if sys.argv[1:2] == [name]] or COMMANDS:
         command = importlib.import_module(f"conformance.cli.{name}").command
-        app.command(name)(_past_typer()(command))
+        # What follows the name of an audited program is that program's.
+        settings = {"allow_interspersed_args": name != "audit"}
+        app.command(name, context_settings=settings)(_past_typer()(command))
     return app
 
 

@@ -60,20 +60,22 @@ def command(
     outputs, gatherer, ending = Outputs(json, junit, html, errata), Gatherer(), program.Ending()
     devices = [None] if only_list else session.devices(device)
     outputs.check(devices, None, inputs=[log, saved_ids])
-    gaps = []
     if words:
         ending = program.run(words, gatherer, seconds, output=2 if only_list else 1)
     elif log and not saved.read(log, gatherer):
-        gaps.append(f"{log} is cut off, so any later calls are missing.")
-    if ending.failure:
-        gaps.append(f"The program itself {ending.failure}, so any later calls are missing.")
-    calls = _of_ids(saved_ids) if saved_ids else gatherer.calls()
+        print(printable(f"{log} is cut off, so it may lack later calls."), file=sys.stderr)
+    calls, gaps = _of_ids(saved_ids) if saved_ids else gatherer.calls(), list(ending.gaps)
+    for status, count in gatherer.failures.items():
+        gaps.append(
+            f"In the program, cuDNN returned status {status} from {counted(count, 'call')}."
+        )
     if only_list:
         raise typer.Exit(_print(calls, gaps))
 
     def work(setup: session.Setup) -> tuple[Run, Callable[[], None]]:
         with session.opened(setup, 4 * len(calls)) as opened:
             run = opened.run
+            gaps_here = [*gaps, *(opening.message for opening in run.cases)]
             run.is_audit, run.cases = True, []
             differences = _differences(gatherer, ending, run) if opened.workers else []
             if opened.workers:
@@ -83,7 +85,7 @@ def command(
                 run.cases = [
                     check.unchecked(c, c.reason or "cuDNN could not be used") for c in calls
                 ]
-        run.untested = " ".join(filter(None, [*gaps, *differences, run.untested]))
+        run.untested = " ".join(filter(None, [run.untested, *gaps_here, *differences]))
         return run, lambda: console.show_audit(run, has_errata=bool(errata))
 
     loaded = next(iter(ending.libraries.get("cudnn", [])), None)

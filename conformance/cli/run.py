@@ -61,7 +61,7 @@ def command(
                 with console.progress(len(sizes)) as advance:
                     runner.run_cases(opened, sizes, timeout, advance, are_named=bool(cases))
                     if opened.target == "cudnn" and any(word[:1] == "@" for word in cases or ()):
-                        measure.measure(opened, dict.fromkeys(filter(_may_be_a_call, sizes)))
+                        measure.measure(opened, dict.fromkeys(filter(_may_be_a_call, sizes), ()))
         return run, lambda: console.show(run)
 
     setup = session.Setup(target, library, jobs=jobs, allow_cpu=allow_cpu, strict=strict)

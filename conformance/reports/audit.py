@@ -13,7 +13,8 @@ from conformance.results.grouping import group
 from conformance.results.verdict import name_defects
 
 WRONG, CRASH = GRAVE = "WRONG", "CRASH"
-NOT_CHECKED, RISK, INEXACT, ASSUMED = "NOT CHECKED", "RISK", "INEXACT", "ASSUMED"
+NOT_CHECKED, RISK, INEXACT = "NOT CHECKED", "RISK", "INEXACT"
+LEFT_OUT, ASSUMED = "LEFT OUT", "ASSUMED"
 
 
 class Item(NamedTuple):
@@ -34,6 +35,9 @@ def items(run: Run) -> list[Item]:
     inexact = [result for result in run.cases if result.status == "known"]
     for alike in group(inexact, lambda result: result.defects).values():
         found.append(Item(INEXACT, _titles(alike), _summaries(alike[0])))
+    partly = [result for result in run.cases if result.status == "pass" and result.message]
+    for message, alike in group(partly, lambda result: result.message).items():
+        found.append(Item(LEFT_OUT, _titles(alike), message.splitlines()))
     for text in dict.fromkeys(text for result in run.cases for text in result.assumed):
         alike = [result for result in run.cases if text in result.assumed]
         found.append(Item(ASSUMED, _titles(alike), [f"The log does not say that {text}."]))

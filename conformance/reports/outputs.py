@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from conformance import results_file
+from conformance.audit import remedies
 from conformance.errors import SuiteError, UsageError, explain
 from conformance.reports import junit
 from conformance.results import Run
@@ -57,6 +58,8 @@ class Outputs:
         for path in filter(None, inputs):
             if os.path.realpath(path) in taken:
                 raise UsageError(f"{path} is an input, and would be overwritten")
+        if self.errata:
+            remedies.rules_to_keep(self.errata)
 
     def write(self, run: Run) -> tuple[list[Path], list[str]]:
         """Write every file that can be written. Return their paths, and what stopped the others."""

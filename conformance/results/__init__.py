@@ -55,7 +55,7 @@ class Result:
     not_run: bool = False  # `unsupported` for want of memory or by the suite's fault, so exit 3
     engine_runs: int = 0  # the configurations that were judged, where a case has several
     engines_left: int = 0  # those that could not be
-    # The results of those that did not pass, under ids that pin them. Files have only the message.
+    # The results of those that did not pass, under ids that pin them. Only audits save them.
     at_fault: tuple["Result", ...] = field(default=(), compare=False)
     judged: tuple[str, ...] = field(default=(), compare=False)  # their names; not in files either
     engine: str | None = None  # that a program used, or would; the digest and the time are its

@@ -3,7 +3,7 @@
 import fcntl
 import functools
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,9 +16,9 @@ from conformance.results import Result
 from conformance.results.verdict import severity
 from conformance.running import runner
 from conformance.running.session import Session, worker_target
+from conformance.running.workers import TIMED_OUT, Crash
 from conformance.system import limits
 from conformance.targets.base import EngineTarget
-from cudnn_ctypes import Error
 
 
 class _Measures(NamedTuple):
@@ -27,19 +27,23 @@ class _Measures(NamedTuple):
     microseconds: tuple[float, float]
 
 
-def measure(session: Session, engines: Mapping[str, str | None]) -> None:
-    """Add them to the results of some ids, each on a given engine or else on the first choice."""
+def measure(session: Session, engines: Mapping[str, Sequence[str]]) -> None:
+    """Add them to the results of some ids. One with no engines gets the first choice."""
     run, workers, target = session
     assert workers is not None
     results = {result.id: result for result in run.cases if result.id in engines}
     for result in results.values():
-        result.engine = engines[result.id]
-    wanted = [(result.id, result.engine) for result in results.values() if _is_safe(result)]
+        result.engine = " ".join(sorted(engines[result.id])) or None
+    wanted = [(key, min(engines[key], default=None)) for key in results if _is_safe(results[key])]
 
     def report(item: tuple[str, str | None], outcome: Any) -> None:
+        result = results[item[0]]
         if isinstance(outcome, _Measures):
-            result = results[item[0]]
-            result.engine, result.digest, result.microseconds = outcome
+            engine, result.digest, result.microseconds = outcome
+            result.engine = result.engine or engine
+        elif isinstance(outcome, Crash) and not outcome.reason.startswith(TIMED_OUT):
+            result.status, result.kinds = "crash", ("crash",)
+            result.message = f"{result.id}\ncrash: while it was timed: {outcome.reason}"
 
     if wanted:
         need = max(runner.bytes_needed(case_id) for case_id, _ in wanted)
@@ -50,11 +54,11 @@ def measure(session: Session, engines: Mapping[str, str | None]) -> None:
 
 
 def _is_safe(result: Result) -> bool:
-    crashes = result.status == "crash" or Severity.CRASH in map(severity, result.defects)
-    return result.status != "unsupported" and not crashes
+    crashes = "refused" in result.kinds or Severity.CRASH in map(severity, result.defects)
+    return result.status not in ("unsupported", "crash") and not crashes
 
 
-def _measured(target_name: str, lock: Path, item: tuple[str, str | None]) -> _Measures | None:
+def _measured(target_name: str, lock: Path, item: tuple[str, str | None]) -> _Measures:
     """Runs in a worker. Sums of the exact data would have the same bits on every engine."""
     target, (case_id, engine) = worker_target(target_name), item
     assert isinstance(target, EngineTarget)
@@ -65,13 +69,10 @@ def _measured(target_name: str, lock: Path, item: tuple[str, str | None]) -> _Me
         case = pinned(case, found.configuration)
     arena = prepared(case)
     with lock.open() as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH)
-            target.run(case, arena, outputs_only=False)
-            fcntl.flock(file, fcntl.LOCK_EX)  # the other workers keep off the GPU
-            times = target.microseconds(case, arena)
-        except Error:
-            return None
+        fcntl.flock(file, fcntl.LOCK_SH)
+        target.run(case, arena, outputs_only=False)
+        fcntl.flock(file, fcntl.LOCK_EX)  # the other workers keep off the GPU
+        times = target.microseconds(case, arena)
     bits = digest(*(arena.arrays[name] for name in case.outputs))
     is_repeatable = case.operation.is_repeatable(case)
     span = round(min(times), 1), round(max(times), 1)

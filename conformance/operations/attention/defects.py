@@ -98,7 +98,6 @@ DEFECTS = [
         symptoms=[UNWRITTEN._replace(tensor="stats")],
         extent=lambda case: case.shape[0] * case.shape[1],
         control=lambda case: case.but(key_heads=None),
-        seen_on=NEWER,
     ),
     Defect(
         "attention-statistics-layout",
@@ -119,7 +118,6 @@ DEFECTS = [
         causes.is_misaligned,
         symptoms=[*GARBLED, Symptom("crash", "sticky CUDA error 716")],
         control=lambda case: case.but(in_="bhsd", out="bhsd", y=None),
-        seen_on=NEWER,
     ),
     Defect(
         "attention-split-keys",

@@ -29,6 +29,8 @@ def read(call: LoggedCall) -> Reading | None:
     if not call.json or "SDPA" not in call.json["operationGraph"].get("finalizeMode", ""):
         return None
     logged = LoggedGraph(call.json["operationGraph"])
+    if not logged.has_usual_arithmetic():
+        raise NoCaseError("it computes in another precision, or masks by a finite score")
     is_single = len(logged.nodes) == 1
     uids, scale, options = _single_node(logged) if is_single else _composite(logged)
     tensors = {name: _tensor(call, logged, name, uid, is_single) for name, uid in uids.items()}

@@ -57,6 +57,13 @@ class LoggedGraph:
             if self.kind(node) == "MATMUL":
                 return
 
+    def has_usual_arithmetic(self) -> bool:
+        """Whether it computes in float32, and hides a key by a score that leaves it no weight."""
+        precisions = {node.get("mathPrec", "FLOAT").rpartition("_")[2] for node in self.nodes}
+        fills = [self.value(node["B"]) for node in self.of_kind("BINARY_SELECT")]
+        is_hidden = all(fill is None or fill < -1e30 for fill in fills)
+        return is_hidden and precisions <= {"FLOAT", "INT32", "BOOLEAN"}
+
     def band(self) -> tuple[int | None, int | None]:
         """`ahead` and `window` from the top left, as if all sequences were empty."""
         ahead = window = None

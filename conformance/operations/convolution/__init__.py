@@ -120,7 +120,7 @@ class Convolution(BlendedOperation):
         return {}  # a dozen of a thousand signs would tell nothing
 
     def audit_data(self, case: Case) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        return (data.EXACT,), (data.SIGNS if case.format.is_integer else "positive",)
+        return (data.EXACT, *["positive"] * (not case.format.is_integer)), (data.SIGNS,)
 
     def errata_name(self, case: Case) -> str | None:
         is_plain = (case["alpha"], case["beta"]) == (1, 0) and not case["padding_after"]

@@ -69,7 +69,6 @@ DEFECTS = [
         meets(hazards.ODD_GROUPS_READ),
         symptoms=_WRONG_ONLY,
         control=causes.with_one_more_group,
-        seen_on=NEWER,
     ),
     Defect(
         "convolution-short-copy",
@@ -158,7 +157,6 @@ DEFECTS = [
         causes.pads_past_the_window,
         symptoms=[*_WRONG_ONLY, Symptom("unrepeatable")],
         control=causes.padded_within_the_window,
-        seen_on=NEWER,
     ),
     Defect(
         "convolution-lone-filters",
@@ -169,7 +167,6 @@ DEFECTS = [
         causes.has_lone_filters,
         symptoms=_WRONG_ONLY,
         control=causes.packed,
-        seen_on=NEWER,
     ),
     Defect(
         "convolution-transposed-gradient",

@@ -1,7 +1,7 @@
 """The known defects of cuDNN's normalization. docs/defects.md has the evidence for each."""
 
 from conformance.cases.case import Case
-from conformance.judging.defect import NEWER, RAW, Defect, Severity, Symptom
+from conformance.judging.defect import RAW, Defect, Severity, Symptom
 
 
 def _has_misaligned_bias(case: Case) -> bool:
@@ -21,6 +21,5 @@ DEFECTS = [
         RAW,
         _has_misaligned_bias,
         symptoms=[Symptom("crash", "sticky CUDA error 716")],
-        seen_on=NEWER,
     ),
 ]

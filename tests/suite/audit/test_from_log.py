@@ -100,6 +100,7 @@ def changed(pattern, old, new):
         ("convolution.*=0,def", b"CUDNN_DATA_FLOAT (0)", b"CUDNN_DATA_FP8_E4M3 (12)", "fp8"),
         ("norm.*forward.*persistent", b"OPS_BN (0)", b"OPS_BN_ACTIVATION (1)", "fused"),
         ("attention.*forward.*128x64/keys=128", b"POINTWISE_DIV", b"POINTWISE_MUL", "parts"),
+        ("attention.*forward.*causal", b'"-inf"', b"-10.0", "finite"),
         ("attention.*forward.*causal", b'"axis":2', b'"axis":3', "no band"),
         ("attention.*forward.*single_node", b'"Q":', b'"pageTableK":"9","Q":', "parts"),
         ("attention.*forward.*128x64/keys=128", b"[1,2,128,", b"[1,2,2000000,", "limit"),

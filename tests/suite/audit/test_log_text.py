@@ -67,6 +67,7 @@ def test_text_within_a_line_is_not_guessed_at():
         ([(1, 1), (2, 1), (3, 1), (2, 1)], "2", "13"),
         ([(1, 1), (2, 1), (3, 1), (1, 2)], "1", "123"),
         ([(1, 1), (2, 2), (3, 3)], "123", ""),
+        ([(1, 1)] * 9 + [(2, 1), (3, 1)], "13", "2"),
     ],
 )
 def test_trials_are_three_engines_in_a_row_on_one_thread(runs, used, trials):
@@ -74,6 +75,16 @@ def test_trials_are_three_engines_in_a_row_on_one_thread(runs, used, trials):
     assert "".join(sorted(name[0] for name in call.engines)) == used
     assert "".join(sorted(name[0] for name in call.trials)) == trials
     assert call.count + call.trials.total() == len(runs)
+
+
+def test_each_process_has_its_own_winner():
+    (call,) = calls_in(b"".join(map(execution, (1, 2, 3))) + execution(1, process=2))
+    assert sorted(call.engines) == ["1,default", "3,default"]
+
+
+def test_a_call_whose_first_line_is_spoilt_is_known_by_its_status():
+    calls = calls_in(execution() + execution(7).replace(b"I! CuDNN", b"I! Culoss\nDNN", 1))
+    assert [call.reason for call in calls] == ["", "the log has only its status"]
 
 
 def test_calls_past_the_limit_are_counted_as_unchecked(monkeypatch):
@@ -131,6 +142,12 @@ def test_list_reads_plain_and_packed_logs_with_no_gpu(tmp_path):
     names = "a.log", "b.GZ", FOLDER / "dilated.log.xz"
     (out,) = {cli(tmp_path, 0, "audit", "--log", name, "--list") for name in names}
     assert out.splitlines() == [call.id for call in calls_in(log("dilated"))]
+
+
+def test_a_cut_end_is_remarked_on(tmp_path):
+    (tmp_path / "cut.log").write_bytes(execution() + log("dilated")[:90])
+    out, err = finish(start(tmp_path, "audit", "--log", "cut.log", "--list"), 0)
+    assert out == f"{SMALL}\n" and "cut.log is cut off" in err
 
 
 def test_list_names_what_it_lacks_on_standard_error(tmp_path):

@@ -10,6 +10,7 @@ from api_logs import SMALL, execution
 from command_line import cli, finish, has_ended, results, start, wait_until
 
 from conformance.audit import live
+from conformance.audit import program as running
 from conformance.audit.calls import Gatherer
 
 WRITER = """
@@ -54,6 +55,24 @@ def test_every_rank_counts_even_one_that_outlives_the_launcher(tmp_path, program
     assert "0 of 6 calls checked (1 distinct)" in out
 
 
+def test_a_rank_that_starts_late_or_is_forked_counts(tmp_path, program):
+    forked = "os.fork() or (time.sleep(0.3), log.write(Path('record').read_bytes()))"
+    script = f"(sleep 0.5; {' '.join(program(forked))}) &"
+    assert "0 of 2 calls checked" in cli(tmp_path, 3, "audit", "sh", "-c", script)
+
+
+def test_seconds_do_not_hide_a_launchers_failure(tmp_path, program):
+    script = f"{' '.join(program(FOREVER))} & sleep 0.2; exit 7"
+    process = start(tmp_path, "audit", "--list", "--seconds", 1, "--", "sh", "-c", script)
+    assert "exited with status 7" in finish(process, 3)[1]
+
+
+def test_a_process_that_lingers_is_left_running_and_named(monkeypatch):
+    monkeypatch.setattr(running, "STRAGGLER_SECONDS", 0.1)
+    (gap,) = running.run(["sh", "-c", "sleep 2 &"], Gatherer(), None, 2).gaps
+    assert gap.startswith("It left 1 other program running")
+
+
 def test_a_program_with_no_call_is_nothing_tested(tmp_path):
     assert "NOTHING TESTED" in cli(tmp_path, 3, "audit", "--", "true")
 
@@ -77,6 +96,7 @@ def test_a_long_run_is_ended_with_its_children_and_the_audit_goes_on(tmp_path, p
         (["--log", "record", "--", "true"], "takes one of"),
         (["--log", "record", "--seconds", "1"], "needs a program"),
         (["--log", "record", "--errata", "record"], "would be overwritten"),
+        (["--errata", "record", "--", "touch", "ran"], "no file of errata rules"),
         (["--list", "--json", "a.json", "--", "true"], "writes no file"),
         (["--errata", "no/such/folder", "--", "touch", "ran"], "cannot write"),
         (["--", "./no-such-program"], "cannot run ./no-such-program: No such file"),

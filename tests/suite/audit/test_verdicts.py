@@ -15,10 +15,12 @@ from typer.testing import CliRunner
 
 from conformance import results_file, targets
 from conformance.audit import remedies
+from conformance.cases import ids
 from conformance.cli import audit, diff, run
 from conformance.reports import audit as reports
 from conformance.results import Result, Run
 from conformance.running import isolation, measure, session
+from conformance.running.workers import Crash
 from cudnn_ctypes._graph.engines import Engine
 
 pytestmark = pytest.mark.parametrize("any_gpu", ["stand-in"], indirect=True)
@@ -34,6 +36,12 @@ def engine(number, error=0, only_on_fractions=False, lists=("A",)):
             ports["dx"][-1, -1, -1, -1] += error
 
     return PretendEngine(Engine(number), lists, act)
+
+
+def wrong_on_signs(sound, ports, workspace):
+    sound()
+    signs = ids.parse(f"{SMALL}/data=signs")
+    ports["dx"][0, 0, 0, 0] += (ports["w"] == signs.operation.inputs(signs)["w"]).all()
 
 
 @pytest.fixture
@@ -87,6 +95,20 @@ def test_a_fault_of_the_used_engine_fails_and_gets_a_rule(command, tmp_path):
     assert rules(tmp_path / "e.json") == own + BUILT_IN
 
 
+def test_a_fault_on_real_values_alone_fails_too(command):
+    out = command(1, engines=[engine(7, 1, only_on_fractions=True)], log=execution(7))
+    assert "data=positive/engine=7,default" in out and "RISK" not in out
+
+
+def test_a_launch_that_failed_in_the_program_is_no_pass(command):
+    assert "returned status 5000" in command(3, engines=[engine(7)], log=execution(7, status=5000))
+
+
+def test_a_crash_while_it_is_timed_counts(command, monkeypatch):
+    monkeypatch.setattr(measure, "_measured", lambda *_: Crash("killed by SIGSEGV"))
+    assert "while it was timed" in command(1, engines=[engine(7)], log=execution(7))
+
+
 def test_a_known_defect_is_no_excuse(command, tmp_path):
     dies = lambda ran: "sticky CUDA error 716" * ("engine 7" in ran)  # noqa: E731
     log = execution(7).replace(b"BACKWARD_DATA", b"BACKWARD_FILTER").replace(b"dxDesc", b"xDesc")
@@ -101,7 +123,7 @@ def test_a_known_defect_is_no_excuse(command, tmp_path):
     ("engines", "need"),
     [
         ([engine(0, 1), engine(7)], "an engine that the program might pick another time: 0."),
-        ([engine(7, 1, only_on_fractions=True)], "data=positive, on the engine that the program"),
+        ([engine(7)._replace(act=wrong_on_signs)], "data=signs, on the engine that the call gets"),
     ],
 )
 def test_another_engine_or_extreme_data_is_a_risk(command, tmp_path, engines, need):
@@ -167,6 +189,7 @@ def test_diff_names_a_call_that_is_slower_beyond_the_noise(command, tmp_path, ti
 
 def test_run_writes_rules_only_for_what_pytorch_submits(command, tmp_path):
     for case_id, count in (SMALL, 1), (f"{SMALL}/beta=1", 0):
+        (tmp_path / "e.json").write_text("")
         command(1, "run", case_id, "--errata", "e.json", engines=[engine(0), engine(7, 1)])
         assert len(rules(tmp_path / "e.json")) == count + len(BUILT_IN)
 
@@ -174,10 +197,13 @@ def test_run_writes_rules_only_for_what_pytorch_submits(command, tmp_path):
 def test_no_rule_in_force_is_lost(command, tmp_path, monkeypatch):
     mine, theirs = ({"rule_id": "x", "operation": "ConvFwd", "engine": n} for n in (5, 6))
     (path := tmp_path / "e.json").write_text(json.dumps({"rules": [mine]}))
-    (libtorch := tmp_path / "lib.so").write_text(f"\0a\0 {json.dumps({'rules': [theirs]})}\0")
-    monkeypatch.setenv(remedies.VARIABLE, str(path))
+    (libtorch := tmp_path / "lib.so").write_text(
+        f'\0"rule_id"\0 {json.dumps({"rules": [theirs]})}\0'
+    )
+    (other := tmp_path / "other.json").write_text(json.dumps({"rules": [mine | {"engine": 4}]}))
+    monkeypatch.setenv(remedies.VARIABLE, str(other))
     assert "no new rule" in remedies.write_errata([Run("cudnn", FACTS)], path, [libtorch])
-    assert json.loads(path.read_text())["rules"] == [mine, theirs]
+    assert json.loads(path.read_text())["rules"] == [mine, mine | {"engine": 4}, theirs]
 
 
 def test_where_no_rule_helps_the_switch_and_the_release_are_given(command):
