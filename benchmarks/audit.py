@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -21,9 +22,12 @@ def timed(*words):
     return time.perf_counter() - start, done
 
 
+def command(name):
+    return [sys.executable, HERE / "programs.py", *name.split()]
+
+
 def audited(name):
-    program = [sys.executable, HERE / "programs.py", *name.split()]
-    timed(*program)  # the first run fills the caches
+    program = command(name)
     (own, _), (whole, done) = timed(*program), timed(*AUDIT, "--", *program)
     verdict = done.stdout.splitlines()[-1]
     print(f"{name}: {own:.1f} s alone, {whole - own:.1f} s more. Exit {done.returncode}. {verdict}")
@@ -41,5 +45,8 @@ def reading(size=10**9):
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["reading", *PROGRAMS]:
+    parts = sys.argv[1:] or ["reading", *PROGRAMS]
+    with ThreadPoolExecutor() as pool:  # a first run fills the caches
+        list(pool.map(lambda name: timed(*command(name)), set(parts) - {"reading"}))
+    for part in parts:
         reading() if part == "reading" else audited(part)

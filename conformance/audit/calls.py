@@ -96,9 +96,9 @@ class Gatherer:
             self._use(execution_of(self._cut), 1)
         for key in list(self._threads):
             self._close(key)
-        for key, race in self._races.items():
+        for use, race in self._races.items():
             for execution, count in list(race.burst.items()):
-                has_won = execution == race.last and key not in self._uses  # and never ran again
+                has_won = execution == race.last and use not in self._uses  # and never ran again
                 if has_won or count > _MOST_TRIALS:
                     self._use(execution, race.burst.pop(execution))
         by_problem = {call.problem: call for call in self._calls.values()}

@@ -110,9 +110,9 @@ def _result(plan: _Plan, results: Results) -> Result:
     result = unchecked(call, gaps[0]) if gaps else Result(call.id, "pass", calls=call.count)
     if (grave := list(filter(is_grave, faults))) or (faults and not gaps):
         result = replace(merged_statuses(call.id, grave or faults), calls=call.count)
-        result.message = "\n".join(f"{fault.id}\n{fault.message}" for fault in grave or faults)
+        result.message = f"{(grave or faults)[0].id}\n{(grave or faults)[0].message}"
     if grave and result.status == "known":  # it is this program's, and so no excuse
-        result.status = "crash" if result.message.count("\ncrash: ") == len(grave) else "fail"
+        result.status = "crash" if grave[0].message.startswith("crash") else "fail"
     result.at_fault, result.assumed = tuple(faults), call.assumed
     result.risks = tuple(_risks(found(plan.extreme), everything[len(own) :], faults))
     result.engine_runs = sum(r.engine_runs or r.status != "unsupported" for r in everything)
@@ -140,16 +140,16 @@ def _faults(results: Iterable[Result]) -> Iterator[Result]:
 
 
 def _risks(extreme: list[Result], others: list[Result], own: list[Result]) -> Iterator[Result]:
-    """Another engine's last digits are not worth a warning."""
-    used = {fault.id for fault in _faults(extreme)}
-    at_fault = {ids.engine(fault.id) for fault in own if is_grave(fault)}
-    for fault in {fault.id: fault for fault in _faults(others)}.values():
-        if ids.engine(fault.id) in at_fault:
-            continue
-        if fault.id in used:
-            need = f"data={ids.parse(fault.id)['data']}, on the engine that the call gets"
-        elif is_grave(fault):
-            need = "an engine that the program might pick another time"
-        else:
-            continue
-        yield replace(fault, message=f"it needs {need}\n{fault.message}")
+    """One for each engine and cause. Another engine's last digits are not worth a warning."""
+    told = set(map(_cause, own))
+    on_own_engines = [(fault, "the engine that the call gets") for fault in _faults(extreme)]
+    rivals = [(fault, "an engine that it might get another time") for fault in _faults(others)]
+    for fault, engine in on_own_engines + [pair for pair in rivals if is_grave(pair[0])]:
+        if _cause(fault) not in told:
+            told.add(_cause(fault))
+            data = ids.parse(fault.id)["data"]
+            yield replace(fault, message=f"with data={data}, on {engine}\n{fault.message}")
+
+
+def _cause(fault: Result) -> tuple[object, ...]:
+    return ids.engine_number(fault.id), fault.defects, fault.kinds

@@ -55,16 +55,33 @@ def has_rules(run: Run) -> bool:
     return any(map(_banned, grave_faults(run)))
 
 
+def drop_banned_risks(run: Run) -> None:
+    """For a PyTorch program: it cannot get an engine that the rules in force ban outright."""
+    version = _version(run)
+    banned = {
+        (rule.get("operation"), rule.get("engine"))
+        for rule in _rules_in(Path(os.environ.get(VARIABLE, "")))
+        if not rule.get("knob") and rule.get("cudnn_version_start", 0) <= _FIRST_VERSION
+        if not 0 <= rule.get("cudnn_version_end", -1) <= version
+    }
+    for call in run.cases:
+        used = {engine.partition(",")[0] for engine in (call.engine or "").split()}
+        call.risks = tuple(
+            r for r in call.risks if _banned(r) not in banned or ids.engine_number(r.id) in used
+        )
+
+
 def rules_to_keep(path: Path) -> list[Rule]:
     """Those of the file that is replaced, and of the one that the variable names now."""
-    rules = []
-    for file in path, Path(os.environ.get(VARIABLE, "")):
-        try:
-            if file.is_file() and (text := file.read_bytes().strip()):
-                rules += map(dict, json.loads(text)["rules"])
-        except (OSError, ValueError, LookupError, TypeError) as error:
-            raise UsageError(f"{file} is there, and is no file of errata rules: {error}") from None
-    return rules
+    return _rules_in(path) + _rules_in(Path(os.environ.get(VARIABLE, "")))
+
+
+def _rules_in(file: Path) -> list[Rule]:
+    try:
+        text = file.read_bytes().strip() if file.is_file() else b""
+        return list(map(dict, json.loads(text)["rules"])) if text else []
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise UsageError(f"{file} is there, and is no file of errata rules: {error}") from None
 
 
 def write_errata(runs: Sequence[Run], path: Path, libtorch: Sequence[Path] = ()) -> str:

@@ -97,7 +97,7 @@ class Case:
     @cached_property
     def tensors(self) -> Mapping[str, TensorSpec]:
         declared, own = self.operation.tensors(self), own_layouts(self.options.get("strides"))
-        return declared | {name: declared[name]._replace(layout=own[name]) for name in own}
+        return {n: t._replace(layout=own[n]) if n in own else t for n, t in declared.items()}
 
     @cached_property
     def outputs(self) -> list[str]:

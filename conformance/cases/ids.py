@@ -79,6 +79,11 @@ def engine(case_id: str) -> str | None:
     return dict(word.partition("=")[::2] for word in parts.rest).get("engine", "")
 
 
+def engine_number(case_id: str) -> str:
+    """The engine or the algorithm that any id pins, without its knobs."""
+    return (engine(case_id) or "").partition(",")[0]
+
+
 def is_sample(case_id: str) -> bool:
     """Whether an id leaves out configurations for the time that they take to compile."""
     return engine(case_id) in (PRECOMPILED, SAMPLED)

@@ -17,6 +17,7 @@ from conformance.cases.shapes import Box, lessened
 
 if TYPE_CHECKING:
     from conformance.judging.defect import Defect
+    from conformance.judging.finding import Finding
 
 Compute = Callable[[Case, Arrays], Arrays]  # the target's outputs for a case on some inputs
 
@@ -108,6 +109,10 @@ class Operation(ABC):
     def inputs_with(self, case: Case, compute: Compute) -> Arrays:
         """The inputs, where some depend on what the target chooses, such as a random mask."""
         return self.inputs(case)
+
+    def faults_of_choices(self, case: Case, inputs: Arrays) -> Iterator["Finding"]:
+        """What is wrong with the inputs that the target chose."""
+        return iter(())
 
     def chain(self, case: Case) -> Chain | None:
         return None

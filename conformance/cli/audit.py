@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from conformance.audit import check, program, saved
+from conformance.audit import check, program, remedies, saved
 from conformance.audit.calls import Call, Gatherer
 from conformance.cases import ids
 from conformance.cli import shared
@@ -72,6 +72,8 @@ def command(
     if only_list:
         raise typer.Exit(_print(calls, gaps))
 
+    libtorch = ending.libraries.get("torch_cuda", [])
+
     def work(setup: session.Setup) -> tuple[Run, Callable[[], None]]:
         with session.opened(setup, 4 * len(calls)) as opened:
             run = opened.run
@@ -81,6 +83,8 @@ def command(
             if opened.workers:
                 with console.progress(None) as advance:
                     check.check(opened, _unpinned(calls) if differences else calls, advance)
+                if libtorch:
+                    remedies.drop_banned_risks(run)
             else:
                 run.cases = [
                     check.unchecked(c, c.reason or "cuDNN could not be used") for c in calls
@@ -90,9 +94,7 @@ def command(
 
     loaded = next(iter(ending.libraries.get("cudnn", [])), None)
     setup = session.Setup("cudnn", library or loaded, jobs=jobs, strict=strict)
-    shared.on_each_device(
-        setup, device, outputs, work, None, ending.libraries.get("torch_cuda", [])
-    )
+    shared.on_each_device(setup, device, outputs, work, libtorch=libtorch)
 
 
 def _of_ids(path: Path) -> list[Call]:

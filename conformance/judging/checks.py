@@ -57,6 +57,7 @@ def run_case(
         findings += _second_call(target, case, before, after, first, {f.kind for f in findings})
     if not findings and (reason_to_decline := _shows_nothing(tallies)):
         return Result(case.id, "unsupported", message=reason_to_decline)
+    findings += case.operation.faults_of_choices(case, read)
     defects = {name: text for tally in tallies for name, text in tally.defects.items()}
     result = _controlled(result_of(case, target.name, findings, defects), case, target)
     result.error = max(tally.error for tally in tallies)

@@ -76,7 +76,7 @@ class Severity(StrEnum):
 
     WRONG_VALUE = "wrong value"  # silently: no right digit, no output, or a write out of bounds
     CRASH = "crash"  # the process dies, or a valid call fails
-    ACCURACY = "accuracy"  # some last digits, or a result in the range of the subnormals
+    ACCURACY = "accuracy"  # some last digits, a subnormal result, or the quality of random draws
 
 
 @dataclass(frozen=True)

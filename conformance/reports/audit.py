@@ -62,17 +62,15 @@ def _titles(calls: list[Result]) -> str:
 
 def _cause(risk: Result) -> tuple[object, ...]:
     need = risk.message.partition("\n")[0]
-    return split(risk.id).family, need, risk.defects or (risk.kinds, _engine(risk))
-
-
-def _engine(fault: Result) -> str:
-    return (ids.engine(fault.id) or "").partition(",")[0]
+    return split(risk.id).family, need, risk.defects or (risk.kinds, ids.engine_number(risk.id))
 
 
 def _risk(alike: list[tuple[Result, Result]]) -> Item:
     risk = alike[0][1]
     need, _, message = risk.message.partition("\n")
-    engines = ", ".join(dict.fromkeys(filter(None, (_engine(other) for _, other in alike))))
+    engines = ", ".join(
+        dict.fromkeys(filter(None, (ids.engine_number(other.id) for _, other in alike)))
+    )
     details = [f"{need.capitalize()}{f': {engines}' if engines else ''}."]
     details += _details(risk, f"{risk.id}\n{message}")
     return Item(RISK, _titles([call for call, _ in alike]), details)

@@ -160,6 +160,15 @@ void compare_checksum(Report &report, const char *name, uint64_t expected) {
            is_right ? "" : "  WRONG");
 }
 
+//: compare_rows
+template <class T> void compare_rows(Report &report, const Tensor<T> &t, int one, int other, int n) {
+  int equal = 0;
+  for (int i = 0; i < n; i++) equal += double(t.at(after, one + i)) == double(t.at(after, other + i));
+  report.wrong += equal == n;
+  printf("%s: expected the rows at %d and %d to differ by their dropout; %d of %d values are equal%s\n",
+         t.name, one, other, equal, n, equal == n ? "  WRONG" : "");
+}
+
 //: describe
 using Descriptor = cudnnBackendDescriptor_t;
 @TYPES@

@@ -90,6 +90,9 @@ class Program(NamedTuple):
             if checksum is not None:
                 yield f"compare_checksum(report, {name}.name, {checksum:#x}u);"
             yield "digest = digest * 31 + report.checksum;"
+        part = self.case.operation.part("short_inputs")
+        if part and hasattr(part, "unlike_rows") and (rows_apart := part.unlike_rows(self.case)):
+            yield f"compare_rows(report, {', '.join(map(str, rows_apart))});"
         yield from (f"report.undo({name});" for name in self.expectations)
 
     def _runs(self, code: Code) -> Iterator[str]:

@@ -88,7 +88,7 @@ def _of_audit(run: Run) -> Verdict:
     if at_risk:
         remarks.append(f"Extreme data or another engine would spoil {counted(at_risk, 'call')}.")
     if inexact := calls(result for result in run.cases if result.status == "known"):
-        remarks.append(f"Some last digits are lost in {counted(inexact, 'call')}.")
+        remarks.append(f"A known defect costs accuracy in {counted(inexact, 'call')}.")
     remarks += _count_engines(run.cases) + [run.untested] * bool(run.untested)
     return Verdict(code, headline, remarks, code == Exit.CONFORMS and bool(at_risk or inexact))
 

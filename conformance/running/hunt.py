@@ -81,11 +81,7 @@ def signature(result: Result) -> tuple[object, ...]:
     """What makes two failures the same for the hunt."""
     if result.status == "known":
         return result.defects
-    return (
-        split(result.id).family,
-        (ids.engine(result.id) or "").partition(",")[0],
-        result.kinds[:1],
-    )
+    return split(result.id).family, ids.engine_number(result.id), result.kinds[:1]
 
 
 def hunt(

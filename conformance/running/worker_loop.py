@@ -1,5 +1,6 @@
 """What a worker process does, and the messages between it and the command."""
 
+import ctypes
 import os
 import sys
 import traceback
@@ -58,6 +59,7 @@ def obey(channel: Connection) -> None:
         growth = 0
         while growth < MOST_GROWTH:
             growth += _work_on(channel.recv(), channel)
+            growth -= _trimmed() if growth >= MOST_GROWTH else 0
     except ContextLostError as error:
         channel.send(Crash(str(error)))
     except BaseException:
@@ -82,6 +84,13 @@ def _work_on(batch: Batch, channel: Connection) -> int:
         except Exception as error:  # a target's own exceptions are findings, and never get here
             channel.send(NotRun(explain(error), isinstance(error, MemoryError)))
     return _own_bytes() - before
+
+
+def _trimmed() -> int:
+    """Give free memory back to the system, and return how much it was."""
+    before = _own_bytes()
+    ctypes.CDLL(None).malloc_trim(0)
+    return before - _own_bytes()
 
 
 def _own_bytes() -> int:

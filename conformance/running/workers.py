@@ -103,6 +103,7 @@ class Workers:
         self.prepare: Callable[[], object] = int  # runs before a batch, outside its items' time
         self._variables = variables
         self._all: list[_Worker] = []
+        self._leaving: list[_Worker] = []
         self._next = deque[Sequence[Any]]()  # batches that go before those that wait
 
     def __enter__(self) -> Self:
@@ -115,8 +116,8 @@ class Workers:
         """End every process. A later `run` starts new ones."""
         for worker in self._all:  # all first, since ending a CUDA context takes a while
             worker.kill()
-        while self._all:
-            self._all.pop().wait()
+        while self._all or self._leaving:
+            (self._all or self._leaving).pop().wait()
 
     def run(
         self,
@@ -154,6 +155,12 @@ class Workers:
         """From within `report`: give the current `run` more items."""
         self._next.append(batch)
 
+    def _let_go(self, worker: _Worker) -> None:
+        """Ending a CUDA context takes a while, and the others need not wait for that."""
+        self._leaving.append(worker)
+        while len(self._leaving) >= self.count:
+            self._leaving.pop(0).wait()
+
     def _idle_worker(self) -> _Worker:
         if all(worker.items for worker in self._all):
             self._all.append(_Worker(self._variables))
@@ -171,11 +178,12 @@ class Workers:
                 continue
             self._all.remove(worker)
             worker.kill()
-            code = worker.wait()
             if worker.is_at_an_item:
-                timed_out = Crash(f"{TIMED_OUT} after {limit:g} s")
+                code, timed_out = worker.wait(), Crash(f"{TIMED_OUT} after {limit:g} s")
                 outcome = worker.cause_of_death(code) if has_died else timed_out
                 report(worker.items.popleft(), outcome)
+            else:
+                self._let_go(worker)
             if worker.items:
                 left.append(list(worker.items))
         return left

@@ -7,8 +7,9 @@ than through DLPack, and it tells us their current stream, to which their alloca
 
 import functools
 import math
+import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -42,6 +43,9 @@ class ArrayLibrary:
     on_write: Callable[[Any], object] | None = None
     # For arrays whose memory can be taken from them: the bytes left from the first element on.
     bytes_left: Callable[[Any], float] | None = None
+    # Given a step's arrays and its outputs among them, a quicker way to do all of the above: a
+    # function that says whether nothing has changed, and if so announces the writes.
+    watch: Callable[[Sequence[Any], Sequence[Any]], Callable[[], bool]] | None = None
 
 
 class Operand(NamedTuple):
@@ -115,12 +119,38 @@ def _torch_reader() -> Callable[[Any], Fingerprint]:
     def allocate(x: Any, view: View, dtype: DType) -> Any:
         return torch.empty_strided(view.shape, view.strides, dtype=dtypes[dtype], device=x.device)
 
+    on_write, tensor = torch.autograd.graph.increment_version, torch.Tensor
+    pointer, is_set_to, size = tensor.data_ptr, tensor.is_set_to, torch.UntypedStorage.nbytes
+    kind = operator.attrgetter("dtype", "requires_grad")
+
+    def watch(arrays: Sequence[Any], outputs: Sequence[Any]) -> Callable[[], bool]:
+        twins, storages = [x.detach() for x in arrays], [x.untyped_storage() for x in arrays]
+        device = arrays[0].get_device()
+
+        def state() -> list[Any]:
+            return [
+                current(device),
+                *map(pointer, arrays),
+                *map(kind, arrays),
+                *map(size, storages),
+            ]
+
+        first = state()
+
+        def is_unchanged() -> bool:
+            if is_same := state() == first and all(map(is_set_to, arrays, twins)):
+                on_write(outputs)
+            return is_same
+
+        return is_unchanged
+
     library = ArrayLibrary(
         byte_strides=False,
         has_current_stream=True,
         stream_owner=lambda x: torch.cuda.current_stream(x.device),
         allocate=allocate,
-        on_write=torch.autograd.graph.increment_version,
+        on_write=on_write,
+        watch=watch if torch.__version__ >= "2.5" else None,  # before, on_write takes no list
         bytes_left=lambda x: x.untyped_storage().nbytes() - x.storage_offset() * x.itemsize,
     )
 

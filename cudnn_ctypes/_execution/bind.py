@@ -120,8 +120,13 @@ def _step(
         vars(last[1])["kept"] = arrays, stream  # alive, with no call in between
         return last[1]
 
+    watch, *others = {operand.library.watch for operand in operands.values()}
+    is_unchanged: Callable[[], bool] = bool  # false, until a step has checked each array
+
     def step() -> Any:
-        nonlocal last
+        nonlocal last, is_unchanged
+        if is_unchanged():
+            return last[1]()
         for array, bytes_left, need in needs:
             if bytes_left(array) < need:
                 raise ArgumentError("a bound array has lost its memory")
@@ -130,6 +135,8 @@ def _step(
             last = now, (launch := launch_for(read()))
         for on_write, array in hooks:
             on_write(array)
+        if watch and not others:
+            is_unchanged = watch(arrays, arrays[len(function.inputs) :])
         return launch()
 
     if capsules:

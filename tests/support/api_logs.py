@@ -1,7 +1,7 @@
 """Real API logs of cuDNN on an H100, without most of the records that only handle descriptors.
 
 `cases-*` are the suite's own calls, each after a line `CASE target id`. `dilated`, `gpt2` and `jax`
-are those of examples/dilated.py and benchmarks/programs.py. `pytorch` has small calls of many kinds.
+are those of examples/dilated.py and benchmarks/programs.py. `pytorch` has many small calls.
 """
 
 import functools

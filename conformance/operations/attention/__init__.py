@@ -12,6 +12,7 @@ from conformance.cases.layouts import HEAD_LAYOUTS
 from conformance.cases.numerics import FORMATS, Array, Estimate, Ints
 from conformance.cases.operation import Arguments, Compute, Operation
 from conformance.cases.shapes import Box, boxes
+from conformance.judging.finding import Finding
 from conformance.judging.judge import digest
 from conformance.operations.attention import (
     cases,
@@ -19,6 +20,7 @@ from conformance.operations.attention import (
     geometry,
     hunting,
     observed,
+    randomness,
     reference,
     table,
     validity,
@@ -99,6 +101,9 @@ class Attention(Operation):
 
     def inputs_with(self, case: Case, compute: Compute) -> dict[str, Array]:
         return self.inputs(case, compute)
+
+    def faults_of_choices(self, case: Case, inputs: Arrays) -> Iterator[Finding]:
+        return randomness.findings(case, inputs["kept"]) if case["dropout"] else iter(())
 
     def arguments(self, case: Case, arrays: Arrays) -> Arguments:
         if case["inference"]:

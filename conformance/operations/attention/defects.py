@@ -12,7 +12,7 @@ from conformance.judging.defect import (
     Severity,
     Symptom,
 )
-from conformance.operations.attention import causes, models
+from conformance.operations.attention import causes, models, randomness
 
 _FORWARD, _BACKWARD = "attention/plain/forward", "attention/plain/backward"
 _RAGGED = "ragged/in=bshd/out=bshd"
@@ -23,6 +23,15 @@ def _in(tensor: str) -> list[Symptom]:
 
 
 DEFECTS = [
+    Defect(
+        "attention-dropout-repeats",
+        Severity.ACCURACY,
+        "Dropout keeps the right share, but four queries at a time get the very same mask.",
+        f"{_FORWARD}/float16/1x1x64x64/dropout=0.5/data=flat/engine=2,kernel_cfg=7",
+        RAW,
+        lambda case: bool(case["dropout"]),
+        symptoms=[Symptom("wrong", randomness.REPEATS)],
+    ),
     Defect(
         "attention-nan-gradient",
         Severity.WRONG_VALUE,

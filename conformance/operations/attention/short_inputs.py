@@ -4,7 +4,7 @@ import numpy as np
 
 from conformance.cases.case import Arrays, Case
 from conformance.cases.numerics import Array
-from conformance.operations.attention import data, geometry, reference
+from conformance.operations.attention import data, geometry, randomness, reference
 from conformance.reproduce.fills import Fill, drawn, listed, sample, shortened
 
 _LED_BY_A_COLUMN = ("rising", "very_negative", "very_positive")
@@ -24,6 +24,18 @@ def fills(case: Case, inputs: Arrays, length: int) -> dict[str, Fill]:
         arrays = {name: fill.array for name, fill in found.items()}
         found["stats"] = listed("stats", _statistics(case, arrays, inputs["stats"]))
     return found
+
+
+def unlike_rows(case: Case) -> tuple[str, int, int, int] | None:
+    """Where all weights are equal, only dropout tells the first query from the third.
+
+    Returns the output, the two elements at which those rows start, and their length.
+    """
+    is_flat = case["data"] == "flat" and not (case["bias"] or case.is_gradient)
+    is_whole = not (geometry.is_banded(case) or geometry.has_lengths(case)) and case.shape[2] > 2
+    is_telling = randomness.chance_of_equal(case, case["keys"]) < randomness.NEVER
+    size = geometry.value_size(case)
+    return ("out", 0, 2 * size, size) if is_flat and is_whole and is_telling else None
 
 
 def _with_first_column(name: str, array: Array, length: int) -> Fill:

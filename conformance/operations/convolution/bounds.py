@@ -61,7 +61,8 @@ def estimate(case: Case, inputs: Arrays, box: Box, notes: Collection[str]) -> Es
     # An engine may scale each partial sum by alpha, and then they are no longer integers.
     is_scaled = case["alpha"] not in _EXACT_FACTORS and not case.format.is_integer
     if not is_integer or is_scaled or (case["data"] == data.SIGNS and is_narrow):
-        rounding = magnitude(case, inputs, box) * _relative_error(case, notes)
+        sizes = value if case["data"] == "positive" else magnitude(case, inputs, box)
+        rounding = sizes * _relative_error(case, notes)
         can_be_held = is_integer and not is_narrow  # to less than the worst case allows
         error = allowed + (np.minimum(rounding, _PART_OF_A_TERM) if can_be_held else rounding)
     if error is not None:  # in float64, an allowance around 0 is too many ULP for a float64

@@ -9,8 +9,6 @@ from conformance.cases import ids
 from conformance.judging.arena import Arena
 from conformance.targets.placement import tensor_in
 
-NAME_FOR_NAME = ["lengths", "key_lengths", "tf32", "graph"]
-
 
 def memory_of(case):
     """What cuDNN is told of each tensor, but for axes of length 1."""
@@ -23,7 +21,8 @@ def memory_of(case):
 
 
 def meaning(case):
-    spelling = ["in", "out", "w", "y", "stats", "strides", "misaligned", "axes"] + NAME_FOR_NAME
+    spelling = {"in", "out", "w", "y", "stats", "strides", "misaligned", "axes", "graph"}
+    spelling |= {"lengths", "key_lengths", "tf32"}  # the log has only hints of these
     options = {name: case[name] for name in case.operation.options if name not in spelling}
     return case.operation, case.mode, case.direction, options
 

@@ -84,7 +84,7 @@ def test_each_process_has_its_own_winner():
 
 def test_a_call_whose_first_line_is_spoilt_is_known_by_its_status():
     calls = calls_in(execution() + execution(7).replace(b"I! CuDNN", b"I! Culoss\nDNN", 1))
-    assert [call.reason for call in calls] == ["", "the log has only its status"]
+    assert sorted(call.reason for call in calls) == ["", "the log has only its status"]
 
 
 def test_calls_past_the_limit_are_counted_as_unchecked(monkeypatch):

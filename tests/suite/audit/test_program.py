@@ -1,4 +1,4 @@
-"""Running a program. These write records where cuDNN would, and one makes the real library do so."""
+"""Running a program. These write records where cuDNN would, but for one that calls cuDNN."""
 
 import os
 import signal

@@ -122,7 +122,7 @@ def test_a_known_defect_is_no_excuse(command, tmp_path):
 @pytest.mark.parametrize(
     ("engines", "need"),
     [
-        ([engine(0, 1), engine(7)], "an engine that the program might pick another time: 0."),
+        ([engine(0, 1), engine(7)], "on an engine that it might get another time: 0."),
         ([engine(7)._replace(act=wrong_on_signs)], "data=signs, on the engine that the call gets"),
     ],
 )
@@ -140,7 +140,7 @@ def test_another_engine_or_extreme_data_is_a_risk(command, tmp_path, engines, ne
 def test_the_losers_of_a_search_are_checked_as_risks(command):
     log = execution(0) + execution(9) + execution(8) + execution(7)
     out = command(0, engines=[engine(0), engine(7), engine(9, 1, lists=())], log=log)
-    assert "might pick another time: 9." in out and "So were 2 of 3 trials" in out
+    assert "might get another time: 9." in out and "So were 2 of 3 trials" in out
 
 
 def test_an_engine_that_cannot_be_rebuilt_leaves_its_call_unchecked(command):
@@ -185,6 +185,16 @@ def test_diff_names_a_call_that_is_slower_beyond_the_noise(command, tmp_path, ti
         call = Result(SMALL, "pass", microseconds=span, calls=1)
         results_file.save(Run("cudnn", {}, [call], is_audit=True), tmp_path / name)
     assert ("100.0 -> 125.0 us" in command(0, "diff", "a.json", "b.json")) == is_slower
+
+
+def test_an_engine_that_is_banned_already_is_no_risk(command, tmp_path, monkeypatch):
+    engines = engine(7), engine(8, 1)
+    command(0, "--errata", "e.json", "--json", "r.json", engines=engines, log=execution(7))
+    remedies.drop_banned_risks(saved := results_file.load(tmp_path / "r.json"))
+    assert saved.cases[0].risks
+    monkeypatch.setenv(remedies.VARIABLE, "e.json")
+    remedies.drop_banned_risks(saved)
+    assert not saved.cases[0].risks
 
 
 def test_run_writes_rules_only_for_what_pytorch_submits(command, tmp_path):
