@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from api_logs import WRITER, execution
 from made_up_runs import run, sweep
 
 from conformance import results_file
@@ -56,8 +57,17 @@ def test_commands_are_well_formed(page, tmp_path):
     text = "".join(block for block in blocks(page, "sh") if "sbatch" not in block)
     commands = re.findall(r"^\s*cudnn-conformance (.*)", text, re.MULTILINE)
     assert commands
-    for command in commands:
-        done = python("-m", "conformance", *shlex.split(command, comments=True), cwd=tmp_path)
+    (tmp_path / "train.py").write_text(WRITER)
+    for log in "record", "step.log":
+        (tmp_path / log).write_bytes(execution())
+    for line in commands:
+        command, _, output = line.partition(" > ")
+        words = [
+            sys.executable if w == "python" else w for w in shlex.split(command, comments=True)
+        ]
+        done = python("-m", "conformance", *words, cwd=tmp_path)
+        if output:
+            (tmp_path / output).write_text(done.stdout)
         is_fleet_of_one = command == "diff fleet/" and "two" in done.stderr
         assert done.returncode in (0, 1, 3) or is_fleet_of_one, f"{command}\n{done.stderr}"
         assert "Traceback" not in done.stderr

@@ -20,6 +20,15 @@ def log(name):
     return lzma.decompress((FOLDER / f"{name}.log.xz").read_bytes())
 
 
+# A program that logs the file `record`, where cuDNN would write.
+WRITER = """
+import os, sys, time
+from pathlib import Path
+log = open(os.environ["CUDNN_LOGDEST_DBG"].replace("%i", str(os.getpid())), "wb", 0)
+log.write(Path("record").read_bytes())
+"""
+
+
 def calls_in(data, piece=2**20):
     gatherer, splitter = Gatherer(), Splitter()
     for start in range(0, len(data), piece):

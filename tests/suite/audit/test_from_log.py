@@ -61,7 +61,7 @@ def test_gpt2_whose_queries_alone_are_a_view_of_a_wider_buffer():
         "backward/float16/2x4x64x64/keys=128/bias=2x1/strides=bias:128x128x0x1",
     ],
 )
-def test_pytorchs_calls_keep_their_particulars(ending):
+def test_a_frameworks_calls_keep_their_particulars(ending):
     assert sum(call.id.endswith(ending) for call in calls_in(log("pytorch"))) == 1
 
 

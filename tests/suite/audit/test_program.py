@@ -6,19 +6,13 @@ import sys
 
 import psutil
 import pytest
-from api_logs import SMALL, execution
+from api_logs import SMALL, WRITER, execution
 from command_line import cli, finish, has_ended, results, start, wait_until
 
 from conformance.audit import live
 from conformance.audit import program as running
 from conformance.audit.calls import Gatherer
 
-WRITER = """
-import os, sys, time
-from pathlib import Path
-log = open(os.environ["CUDNN_LOGDEST_DBG"].replace("%i", str(os.getpid())), "wb", 0)
-log.write(Path("record").read_bytes())
-"""
 FOREVER = "Path('pid').write_text(str(os.getpid())); Path('ready').touch(); time.sleep(100)"
 
 

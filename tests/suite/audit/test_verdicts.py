@@ -197,7 +197,7 @@ def test_an_engine_that_is_banned_already_is_no_risk(command, tmp_path, monkeypa
     assert not saved.cases[0].risks
 
 
-def test_run_writes_rules_only_for_what_pytorch_submits(command, tmp_path):
+def test_run_writes_rules_only_for_what_the_framework_submits(command, tmp_path):
     for case_id, count in (SMALL, 1), (f"{SMALL}/beta=1", 0):
         (tmp_path / "e.json").write_text("")
         command(1, "run", case_id, "--errata", "e.json", engines=[engine(0), engine(7, 1)])
