@@ -73,6 +73,9 @@ class BlendedOperation(Operation):
             raise ValueError(f"int8 data must be one of {', '.join(INTEGER_PATTERNS)}")
         return case
 
+    def neutral_keywords(self, case: Case) -> dict[str, Any]:
+        return {"alpha": 1, "beta": 0}
+
     def is_broadcast(self, case: Case, name: str) -> bool:
         return case["in"] == "broadcast" and name != OUT
 

@@ -61,6 +61,11 @@ _NAMED = LAYOUTS | HEAD_LAYOUTS
 _STRIDED = re.compile(r"([0-9]{1,10}(?:x[0-9]{1,10})*)(?:\+([0-9]{1,2}))?")
 
 
+def is_plain(layout: str) -> bool:
+    """Whether it is the packed layout that keeps the axes in their order, under either name."""
+    return _NAMED.get(layout) is LAYOUTS["nchw"]
+
+
 def strided(view: View) -> str:
     """The layout that spells out a view's strides, and any offset, as in 60x1x15x3+2."""
     return "x".join(map(str, view.strides)) + f"+{view.offset}" * bool(view.offset)

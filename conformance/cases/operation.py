@@ -3,7 +3,7 @@
 import importlib
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from importlib.util import find_spec
@@ -48,6 +48,7 @@ class Operation(ABC):
     modes: Sequence[str]
     directions: Sequence[str]  # the forward one first
     options: Mapping[str, Option]
+    auxiliary: Collection[str] = ()  # tensors that `in=` and `out=` do not lay out
     is_elementwise = False  # then it has no sums, and `sweep` can check its forward direction
     hunts_large_cases = False  # whether `hunt` should favour it among the largest sizes
     hunt_share = 1.0  # of its turns that it takes among others, if each case needs a compiler
@@ -88,6 +89,10 @@ class Operation(ABC):
     def case(self, mode: str, direction: str, dtype: str, shape: str, *parts: str) -> Case:
         """The case that the parts of an id name, before it is normalized."""
         return Case(self, mode, direction, dtype, sizes(shape), read_all(self.options, parts))
+
+    def neutral_keywords(self, case: Case) -> dict[str, Any]:
+        """The value that each keyword is taken to have by a function that lacks it."""
+        return {}
 
     def large_cases(self) -> Iterator[Case]:
         """The cases that need many GiB."""

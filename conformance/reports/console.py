@@ -70,6 +70,8 @@ def show(run: Run, highlights: Sequence[Result] | None = None) -> None:
     unsupported = by_reason(result for result in results if result.status == "unsupported")
     for alike in unsupported[:5]:
         say(f"Unsupported, {counted(len(alike), 'case')}: {reason(alike[0])}")
+    if unsupported and (hint := run.environment.get("hint")):
+        say(f"Hint: {hint}", "yellow")
     counts = Counter(result.status for result in results)
     if results:
         say(", ".join(f"{counts[s]:,} {s}" for s in STATUSES) + f" in {run.seconds:.1f} s")

@@ -170,7 +170,8 @@ def _count_engines(results: list[Result]) -> list[str]:
 def _why(results: list[Result]) -> str:
     commonest, *others = by_reason(results)
     text = reason(commonest[0])[:_LONGEST_REASON].removesuffix(".")
-    return f", {len(commonest):,} of them for one reason: {text}." if others else f": {text}."
+    text += "" if text.endswith("?") else "."
+    return f", {len(commonest):,} of them for one reason: {text}" if others else f": {text}"
 
 
 def _percent(part: int, whole: int) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 from conformance.errors import UsageError
 from conformance.operations import OPERATIONS
+from conformance.targets import names
 from conformance.targets.base import ModuleTarget, Target
 
 CUDNN_TARGETS = ("cudnn", "cudnn-graph", "cudnn-arrays", "cudnn-bind")
@@ -57,7 +58,7 @@ def load(name: str) -> Target:
 
 def of_module(module: ModuleType) -> Target:
     name = module.__name__
-    known = [item.function(way) for item in OPERATIONS.values() for way in item.directions]
-    if not any(hasattr(module, function) for function in known):
-        raise NotImplementedError(f"{name} defines none of {', '.join(known)}")
+    if not any(hasattr(module, function) for function in names.FUNCTIONS):
+        lack = f"{name} defines none of {', '.join(names.FUNCTIONS)}"
+        raise NotImplementedError(": ".join([lack, *names.hints(module).values()]))
     return ModuleTarget(name, module)

@@ -12,6 +12,7 @@ import numpy as np
 from conformance.cases.case import Arrays, Case
 from conformance.cases.engines import Configuration
 from conformance.judging.arena import Arena
+from conformance.targets import names, scope
 from cudnn_ctypes._internal.calls import Launchable
 
 _SOUND_STATUSES = (0, 3, 201)  # success, no cuInit, and no context
@@ -71,13 +72,22 @@ class EngineTarget(Target):
 
 
 def call(
-    module: Any, case: Case, arrays: Arrays, convert: Any = lambda array: array, **extra: Any
+    module: Any,
+    case: Case,
+    arrays: Arrays,
+    convert: Any = lambda array: array,
+    *,
+    may_lack_keywords: bool = False,
+    **extra: Any,
 ) -> None:
     """Call the one of a module's functions that a case is for."""
     name = case.operation.function(case.direction)
     if not hasattr(module, name):
-        raise NotImplementedError(f"the target has no function {name}")
+        hint = names.hints(module).get(name)
+        raise NotImplementedError(f"the target has no function {name}" + f": {hint}" * bool(hint))
     arrays, positional, keywords = case.operation.arguments(case, arrays)
+    if may_lack_keywords:
+        keywords = scope.keywords_for(getattr(module, name), case, keywords)
     inputs = {key: convert(array) for key, array in arrays.items()}
     keywords = {key: convert(v) if isinstance(v, np.ndarray) else v for key, v in keywords.items()}
     positional = tuple(convert(v) if isinstance(v, np.ndarray) else v for v in positional)
@@ -90,15 +100,18 @@ class ModuleTarget(Target):
     """A module with any of the operations' functions, which take NumPy arrays."""
 
     def __init__(self, name: str, module: ModuleType | Any) -> None:
-        self.name, self._module = name, module
+        self.name, self._module, self._scope = name, module, scope.Scope(module)
 
     def run(self, case: Case, arena: Arena, outputs_only: bool) -> None:
+        self._scope.decline_if_outside(case)
         for name in arena.written if outputs_only else ():
             arena.poison(name)
-        call(self._module, case, arena.arrays)
+        call(self._module, case, arena.arrays, may_lack_keywords=True)
 
     def describe(self) -> dict[str, Any]:
         facts = getattr(self._module, "ENVIRONMENT", {})
+        if hints := names.hints(self._module):
+            facts = {**facts, "hint": " ".join(hints.values())}
         return {str(name): str(value) for name, value in facts.items()}
 
 

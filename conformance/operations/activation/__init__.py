@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -60,6 +61,10 @@ class Activation(BlendedOperation):
     def arguments(self, case: Case, arrays: Arrays) -> Arguments:
         coef = case["coef"][0] if len(case["coef"]) == 1 else case["coef"] or None
         return Arguments(arrays, (case.mode,), {"coef": coef, "nan": case["nan"], **blend_of(case)})
+
+    def neutral_keywords(self, case: Case) -> dict[str, Any]:
+        coef = 1 if case.mode in ("elu", "swish") else None  # there it is a plain factor
+        return super().neutral_keywords(case) | {"coef": coef, "nan": "propagate"}
 
     def boxes(self, case: Case, output: str = OUT) -> Iterator[Box]:
         return boxes(case.shape, BOX)

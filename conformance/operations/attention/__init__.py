@@ -28,12 +28,15 @@ from conformance.operations.attention import (
 
 _LAYOUT = options.one_of(HEAD_LAYOUTS)
 _FORM = options.FLAG._replace(changes_inputs=False)
+_MASKS = ("causal", "window", "ahead", "bottom_right")
+_KEYWORDS = (*_MASKS, "lengths", "key_lengths", "ragged", "dropout")  # options that go as they are
 
 
 class Attention(Operation):
     name = "attention"
     modes = ("plain",)
     directions = geometry.DIRECTIONS
+    auxiliary = ("stats", "bias", "dbias", "kept", "table")
     hunt_share = 1 / 16
     remedy = (
         "In PyTorch, call torch.backends.cuda.enable_cudnn_sdp(False), or set "
@@ -108,14 +111,18 @@ class Attention(Operation):
     def arguments(self, case: Case, arrays: Arrays) -> Arguments:
         if case["inference"]:
             raise NotImplementedError("a target's attention always gives its statistics")
-        names = "causal window ahead bottom_right lengths key_lengths ragged dropout"
-        keywords = {name: case[name] for name in names.split()}
+        keywords = {name: case[name] for name in _KEYWORDS}
         if case["ragged"]:
             keywords["lengths"], keywords["key_lengths"] = geometry.lengths(case)
         keywords |= {"scale": geometry.scale(case), "bias": arrays.get("bias"), "seed": table.SEED}
         keywords |= {"deterministic": case["deterministic"]} if case.is_gradient else {}
         positional = {n: a for n, a in arrays.items() if n not in ("bias", "kept", "table")}
         return Arguments(positional, (), keywords)
+
+    def neutral_keywords(self, case: Case) -> dict[str, Any]:
+        neutral = {name: self.options[name].default for name in (*_KEYWORDS, "deterministic")}
+        neutral |= {"bias": None, "scale": geometry.scale(case.but(scale=None))}
+        return neutral | ({} if case["dropout"] else {"seed": table.SEED})
 
     def boxes(self, case: Case, output: str) -> Iterator[Box]:
         """Rows past a sequence's length are left out: they need not even be written."""

@@ -101,6 +101,12 @@ class Convolution(BlendedOperation):
         keywords |= {"bias": arrays.get("bias"), "activation": case["activation"]}
         return Arguments({name: arrays[name] for name in ("x", "w", OUT)}, (), keywords)
 
+    def neutral_keywords(self, case: Case) -> dict[str, Any]:
+        axes = len(case.shape) - 2
+        sliding = {"stride": (1,) * axes, "padding": ((0, 0),) * axes, "dilation": (1,) * axes}
+        unfused = {"groups": 1, "tf32": False, "bias": None, "activation": None}
+        return super().neutral_keywords(case) | sliding | unfused
+
     def boxes(self, case: Case, output: str = OUT) -> Iterator[Box]:
         return reference.output_boxes(case)
 

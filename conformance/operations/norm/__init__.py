@@ -21,6 +21,7 @@ class Norm(Operation):
     name = "norm"
     modes = geometry.MODES
     directions = DIRECTIONS
+    auxiliary = (*PARAMETERS, *STATISTICS, *RUNNING)
     remedy = "In PyTorch, run the layer within torch.backends.cudnn.flags(enabled=False)."
     options = {  # noqa: RUF012
         "axes": Option(options.count, 1),  # how many of the last axes a row has
@@ -67,6 +68,11 @@ class Norm(Operation):
         keywords |= {name: arrays[name] for name in named if name in arrays}
         kept = [n for n in arrays if n in DATA or (n in case.outputs and n not in RUNNING)]
         return Arguments({name: arrays[name] for name in kept}, (case.mode, *parameters), keywords)
+
+    def neutral_keywords(self, case: Case) -> dict[str, Any]:
+        if case.is_gradient:  # inverse_std has the epsilon in it
+            return {"epsilon": case["epsilon"]}
+        return {"training": False} | ({} if case["running"] else {"momentum": case["momentum"]})
 
     def boxes(self, case: Case, output: str) -> Iterator[Box]:
         whole = tuple(slice(0, n) for n in case.tensors[output].shape)

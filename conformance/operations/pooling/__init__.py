@@ -98,6 +98,10 @@ class Pooling(BlendedOperation):
         positional = case.mode.removesuffix("_plain"), case["window"]
         return Arguments(arrays, positional, keywords | blend_of(case))
 
+    def neutral_keywords(self, case: Case) -> dict[str, Any]:
+        sliding = {"stride": case["window"], "padding": (0,) * len(case["window"])}
+        return super().neutral_keywords(case) | sliding | {"ceil_mode": False, "nan": "propagate"}
+
     def boxes(self, case: Case, output: str = OUT) -> Iterator[Box]:
         steps = (1,) * len(case["stride"]) if case.is_gradient else case["stride"]
         return self._boxes(case, self.shapes(case)[OUT], steps)

@@ -82,6 +82,9 @@ class Softmax(BlendedOperation):
             raise NotImplementedError("these views have no single axis for an instance") from None
         return Arguments(rows, (1,), keywords)
 
+    def neutral_keywords(self, case: Case) -> dict[str, Any]:
+        return super().neutral_keywords(case) | {"algorithm": "accurate"}
+
     def boxes(self, case: Case, output: str = OUT) -> Iterator[Box]:
         return boxes(case.shape, 2**15, self.group(case))
 
