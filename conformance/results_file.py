@@ -10,8 +10,9 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, NoReturn
 
+from conformance.accepting import entries
 from conformance.errors import UsageError
-from conformance.results import KINDS, STATUSES, Binade, Result, Run, Sweep
+from conformance.results import KINDS, STATUSES, Acceptance, Binade, Deviation, Result, Run, Sweep
 from conformance.system.files import write_atomically
 
 FORMAT = 1
@@ -36,6 +37,7 @@ def save(run: Run, path: Path) -> None:
         "untested": run.untested,
         "seconds": run.seconds,
         **({"audit": True} if run.is_audit else {}),
+        **({"accept": list(map(entries.to_table, run.acceptances))} if run.acceptances else {}),
         "cases": [_write_result(result) for result in run.cases],
         "sweeps": [_write_sweep(sweep) for sweep in run.sweeps],
     }
@@ -83,7 +85,10 @@ def _write_number(value: float) -> float | str:
 def _write_result(result: Result) -> dict[str, Any]:
     entry = {
         "id": result.id,
-        "status": result.status,
+        # A reader that knows nothing of acceptance must not take it for a pass.
+        "status": "fail" if result.accepted_by else result.status,
+        "accepted": result.accepted_by and entries.to_table(result.accepted_by),
+        "deviation": result.deviation and list(map(_write_number, result.deviation)),
         "error": None if result.error is None else _write_number(result.error),
         "digest": result.digest,
         "defects": result.defects or None,
@@ -149,6 +154,7 @@ def _read_run(document: dict[str, Any]) -> Run:
         untested=_typed(document.get("untested", ""), str, "untested"),
         seconds=_read_number(document.get("seconds", 0), "seconds"),
         is_audit=_typed(document.get("audit", False), bool, "audit"),
+        acceptances=tuple(map(_read_entry, _typed(document.get("accept", []), list, "accept"))),
     )
     ids = [result.id for result in run.results]
     if len(set(ids)) < len(ids):  # a pass could hide a failure of the same id
@@ -191,6 +197,7 @@ def _read_result(entry: Any) -> Result:
             if (count := entry.get(key)) is not None:
                 setattr(result, key, _typed(count, int, key))
         _read_call(entry, result)
+        _read_acceptance(entry, result)
     except ValueError as problem:
         raise ValueError(f"{id_}: {problem}") from None
     return result
@@ -206,6 +213,21 @@ def _read_call(entry: dict[str, Any], result: Result) -> None:
     result.assumed = tuple(_typed(text, str, "an assumption") for text in texts)
     result.risks = tuple(map(_read_result, _typed(entry.get("risks", []), list, "risks")))
     result.at_fault = tuple(map(_read_result, _typed(entry.get("faults", []), list, "faults")))
+
+
+def _read_acceptance(entry: dict[str, Any], result: Result) -> None:
+    if (errors := entry.get("deviation")) is not None:
+        absolute, ulps = (_read_number(n, "deviation") for n in _typed(errors, list, "deviation"))
+        result.deviation = Deviation(absolute, ulps)
+    if (table := entry.get("accepted")) is not None and result.status == "fail":
+        result.status, result.accepted_by = "accepted", _read_entry(table)
+
+
+def _read_entry(table: Any) -> Acceptance:
+    try:
+        return entries.from_table(table)
+    except ValueError as problem:
+        raise ValueError(f"an accepted deviation: {problem}") from None
 
 
 def _read_sweep(entry: Any) -> Sweep:

@@ -16,6 +16,7 @@ from conformance.judging.engines import run_engines
 from conformance.judging.probes import TENSOR_CASES
 from conformance.operations import DEFECTS, OPERATIONS
 from conformance.results import OPENING, Result
+from conformance.system.files import read_text
 from conformance.targets.base import EngineTarget, Target
 
 _NAMED = TENSOR_CASES | {
@@ -82,13 +83,7 @@ def _expanded(words: Sequence[str]) -> Iterable[tuple[str, str]]:
         if not word.startswith("@"):
             yield "", word.strip().lower()
             continue
-        try:
-            with Path(word[1:]).open(encoding="utf-8-sig") as file:
-                text = file.read(LARGEST_LIST + 1)
-        except (OSError, UnicodeError) as error:
-            raise UsageError(f"cannot read {word[1:]} as UTF-8 text: {error}") from None
-        if len(text) > LARGEST_LIST:
-            raise UsageError(f"{word[1:]} is larger than 16 MiB")
+        text = read_text(Path(word[1:]), LARGEST_LIST)
         for number, line in enumerate(text.splitlines(), 1):
             if entry := line.partition("#")[0].strip().lower():
                 yield f"{word[1:]}, line {number}: ", entry

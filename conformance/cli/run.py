@@ -25,6 +25,8 @@ def command(
     junit: shared.Junit = None,
     html: shared.Html = None,
     errata: shared.Errata = None,
+    accept: shared.Accept = None,
+    draft_accept: shared.DraftAccept = None,
     strict: shared.Strict = False,
     allow_cpu: Annotated[
         bool,
@@ -65,7 +67,8 @@ def command(
         return run, lambda: console.show(run)
 
     setup = session.Setup(target, library, jobs=jobs, allow_cpu=allow_cpu, strict=strict)
-    shared.on_each_device(setup, device, Outputs(json, junit, html, errata), work, part)
+    outputs = Outputs(json, junit, html, errata, draft_accept)
+    shared.on_each_device(setup, device, outputs, work, part, accept=accept)
 
 
 def _may_be_a_call(case_id: str) -> bool:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import typer
 
+from conformance.accepting import draft
 from conformance.audit import remedies
 from conformance.cli import complain
 from conformance.errors import SuiteError, UsageError
@@ -21,6 +22,15 @@ def save(run: Run, outputs: Outputs) -> Exit:
     for problem in problems:
         complain(problem)
     return gravest([run.verdict()[0], Exit.NOT_TESTED if problems else Exit.CONFORMS])
+
+
+def save_draft(runs: Sequence[Run], path: Path) -> Exit:
+    try:
+        typer.echo(printable(draft.write([result for run in runs for result in run.results], path)))
+    except SuiteError as error:
+        complain(str(error))
+        return Exit.NOT_TESTED
+    return Exit.CONFORMS
 
 
 def save_errata(runs: Sequence[Run], path: Path, libtorch: Sequence[Path]) -> Exit:

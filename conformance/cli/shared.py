@@ -6,8 +6,9 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from conformance.accepting import entries, excuses
 from conformance.cases import catalog
-from conformance.cli.saving import save, save_errata
+from conformance.cli.saving import save, save_draft, save_errata
 from conformance.errors import UsageError
 from conformance.reports import console
 from conformance.reports.outputs import Outputs
@@ -42,6 +43,12 @@ Errata = Annotated[
     Path | None,
     typer.Option(help="Write rules that keep PyTorch off the engines that failed.", readable=False),
 ]
+Accept = Annotated[
+    Path | None, typer.Option(help="A TOML list of deviations to accept.", readable=False)
+]
+DraftAccept = Annotated[
+    Path | None, typer.Option(help="Write a first draft of the file for --accept.", readable=False)
+]
 
 
 def selected(cases: Sequence[str] | None, large: bool) -> dict[str, int]:
@@ -59,19 +66,29 @@ def on_each_device(
     work: Callable[[session.Setup], tuple[Run, Callable[[], None]]],
     shard: tuple[int, int] | None = None,
     libtorch: Sequence[Path] = (),
+    accept: Path | None = None,
 ) -> NoReturn:
     """Do `work`, which returns its run and a way to show it. Exit with the gravest verdict."""
+    if accept or outputs.draft:
+        excuses.check_target(setup.target)
+    acceptances = entries.read(accept) if accept else ()
     devices, codes, runs = session.devices(device), set(), []
-    outputs.check(devices, shard)
+    outputs.check(devices, shard, [accept])
     if outputs.errata and setup.target != "cudnn":
         raise UsageError("--errata needs the target cudnn, which alone tells engines apart")
     for ordinal in devices:
         run, show = work(setup._replace(device=ordinal))
+        if accept:
+            run.acceptances, run.environment["accept"] = acceptances, str(accept)
+            for result in run.results:
+                excuses.excuse(result, acceptances)
         codes.add(save(run, outputs))
         runs.append(run)
         is_last = ordinal == devices[-1] or not run.complete
         if outputs.errata and is_last:
             codes.add(save_errata(runs, outputs.errata, libtorch))
+        if outputs.draft and is_last:
+            codes.add(save_draft(runs, outputs.draft))
         show()
         if is_last:
             break

@@ -32,6 +32,8 @@ def command(
     json: shared.Json = None,
     junit: shared.Junit = None,
     html: shared.Html = None,
+    accept: shared.Accept = None,
+    draft_accept: shared.DraftAccept = None,
     strict: shared.Strict = False,
     jobs: shared.Jobs = None,
 ) -> None:
@@ -66,4 +68,5 @@ def command(
         return run, show
 
     setup = session.Setup(target, library, jobs=jobs, strict=strict)
-    shared.on_each_device(setup, device, Outputs(json, junit, html), work)
+    outputs = Outputs(json, junit, html, draft=draft_accept)
+    shared.on_each_device(setup, device, outputs, work, accept=accept)

@@ -73,6 +73,8 @@ def compare(runs: Iterable[tuple[str, Run]], rules: Rules) -> Comparison:
     }
     tested = int((in_all & (np.array(labels)[usual] != "unsupported")).sum())
     doubts, remarks = writer.left_out()
+    if accepted := sum(labels[code].startswith("accepted") for code in usual[decided]):
+        remarks.append(f"The majority has {counted(accepted, 'accepted deviation')}.")
     if missed := int((~everyone).any(axis=0).sum()):
         doubts.append(f"{counted(missed, 'case')} could not run everywhere.")
     if not tested:

@@ -32,6 +32,7 @@ class Change(Enum):
     ENGINE = "changed engines"
     SLOWER = "slower beyond the noise"
     STILL_FAILING = "still failing"
+    STILL_ACCEPTED = "still accepted"
     GAINED_SUPPORT = "gained support"
     NEW = "new cases"
 
@@ -40,7 +41,7 @@ _WORSE = (Change.REGRESSION, Change.NEW_FAILURE, Change.LOST_SUPPORT, Change.MIS
 _OTHER_BITS = (Change.BITS, Change.OTHER_WRONG_RESULT)
 _NOISE_FACTOR, _NOISE_MICROSECONDS = 1.1, 2.0  # on top of the slowest round
 # A wrong answer is worse than a refusal.
-_SEVERITY = {"pass": 0, "unsupported": 0, "known": 1, "fail": 2, "crash": 3}
+_SEVERITY = {"pass": 0, "unsupported": 0, "known": 1, "accepted": 1, "fail": 2, "crash": 3}
 
 
 def compare(before: Run, after: Run, rules: Rules) -> Comparison:
@@ -79,6 +80,8 @@ def compare(before: Run, after: Run, rules: Rules) -> Comparison:
     if failures := sum(map(after.is_failure, new.values())):
         clean += f" The second run still has {counted(failures, 'failure')}."
     remarks = []
+    if accepted := sum(bool(result.accepted_by) for result in new.values()):
+        remarks.append(f"The second run has {counted(accepted, 'accepted deviation')}.")
     if after.untested and after.untested == before.untested:
         remarks.append(f"Both runs left something out: {after.untested}")
     return with_verdict(sections, problems, _doubts(before, after, tested, rules), clean, remarks)
@@ -124,6 +127,8 @@ def _classify(
         or any(a.digest != b.digest for a, b in binades)
     ):
         return Change.BITS if new.status == "pass" else Change.OTHER_WRONG_RESULT
+    if new.accepted_by:
+        return Change.STILL_ACCEPTED
     return Change.STILL_FAILING if after.is_failure(new) else None
 
 

@@ -13,7 +13,8 @@ from conformance.judging.arena import Arena, side_effects
 from conformance.judging.defect import suspects
 from conformance.judging.finding import Finding, FindingError
 from conformance.judging.judge import Tally, digest
-from conformance.results import Result, Status
+from conformance.results import Result, Status, worst_deviation
+from conformance.targets import CUDNN_TARGETS
 from conformance.targets.base import StrayWriteError, Target, stop_if_context_is_lost
 from cudnn_ctypes import StatusError
 
@@ -92,11 +93,21 @@ def _chained(chain: Chain, case: Case, target: Target) -> Result:
         return []
 
     earlier = run_case(chain.case, target, chain.inputs, keep)
-    if earlier.status == "fail" or not fed:
+    # A deviation may be accepted later, and must not hide what the second call does.
+    if (earlier.status == "fail" and not earlier.deviation) or not fed:
         return replace(earlier, id=case.id, error=None, digest=None)
     with np.errstate(all="ignore"):
         inputs = case.operation.inputs(case)
     result = run_case(case, target, inputs | fed)
+    if earlier.deviation and result.status != "unsupported":
+        failed = [earlier, *[result] * (result.status == "fail")]
+        return Result(
+            case.id,
+            "fail",
+            kinds=tuple(dict.fromkeys(kind for part in failed for kind in part.kinds)),
+            message="\n".join(part.message for part in failed),
+            deviation=worst_deviation(part.deviation for part in failed),
+        )
     if earlier.status == "known" and result.status != "fail":
         result.status = "known"
         result.defects = tuple(dict.fromkeys(earlier.defects + result.defects))
@@ -175,7 +186,10 @@ def result_of(
         else:
             unexplained.append(finding)
     if unexplained:
-        return failure(case.id, unexplained)
+        result = failure(case.id, unexplained)
+        if target not in CUDNN_TARGETS:  # their judging may stop at the first failure
+            result.deviation = worst_deviation(finding.deviation for finding in findings)
+        return result
     if seen:
         return Result(case.id, "known", defects=tuple(seen), message="\n".join(seen.values()))
     return Result(case.id, "pass")

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from conformance.results import Deviation
+
 
 class Finding(NamedTuple):
     """One way in which a case went wrong."""
@@ -10,6 +12,7 @@ class Finding(NamedTuple):
     text: str
     outputs: int = 0  # how many are wrong, unwritten or out of bounds
     tensor: str = ""  # the output that has them
+    deviation: Deviation | None = None  # only if all of them are finite values that are off
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.text}"

@@ -8,10 +8,11 @@ import numpy as np
 import xxhash
 
 from conformance.cases.case import Arrays, Case
-from conformance.cases.numerics import Array, Ints, measure
+from conformance.cases.numerics import Array, Estimate, Format, Ints, measure
 from conformance.cases.shapes import Box
 from conformance.judging.defect import Evidence, suspects
 from conformance.judging.finding import Finding
+from conformance.results import Deviation, worst_deviation
 
 SHOWN_VALUES = 12
 
@@ -27,6 +28,7 @@ def digest(*outputs: Array) -> str:
 class _Misses:
     count: int = 0
     example: str = ""
+    deviation: Deviation | None = Deviation(0.0, 0.0)  # noqa: RUF009
 
 
 @dataclass
@@ -55,7 +57,11 @@ class Tally:
         whole = f"{self.judged:,} outputs" + f" in {self.output}" * (len(self.case.outputs) > 1)
         return [
             Finding(
-                kind, f"{misses.count:,} of {whole}. {misses.example}", misses.count, self.output
+                kind,
+                f"{misses.count:,} of {whole}. {misses.example}",
+                misses.count,
+                self.output,
+                misses.deviation,
             )
             for kind, misses in self._misses.items()
         ]
@@ -108,6 +114,9 @@ class Tally:
                 if explained.any():
                     self._note_defect(defect.name, explained, example)
                     wrong &= ~explained
+        # An old value may be a coincidence, but no limit must excuse one that is not.
+        may_be_unwritten = (wrong & untouched).any()
+        deviation = None if may_be_unwritten else _deviation(actual, expected, error, wrong, format)
         if (wrong & ~untouched).any():  # then an old value among the wrong ones is a coincidence
             untouched &= poisoned
         for kind, mask in ("unwritten", wrong & untouched), ("wrong", wrong & ~untouched):
@@ -115,6 +124,7 @@ class Tally:
                 misses = self._misses.setdefault(kind, _Misses())
                 misses.count += count
                 misses.example = misses.example or example(mask)
+                misses.deviation = worst_deviation([misses.deviation, deviation])
 
     def _note_defect(self, name: str, mask: Array, example: Callable[[Array], str]) -> None:
         if name not in self.defects:
@@ -128,6 +138,22 @@ class Tally:
             more = f" ... ({values.size:,} values)" if values.size > SHOWN_VALUES else ""
             shown.append(f"{name} = {text}{more}")
         return f"\ninput: {'; '.join(shown)}" if shown else ""
+
+
+def _deviation(
+    actual: Array, expected: Estimate, error: Array, wrong: Array, format: Format
+) -> Deviation | None:
+    """How far off the wrong elements are, unless one of them is or should be NaN or infinite."""
+    if not wrong.any():
+        return None
+    value = np.broadcast_to(expected.value, wrong.shape)[wrong]
+    value = np.clip(value, -128, 127) if format.is_integer else value
+    found = actual[wrong].astype(format.exact)
+    if not (np.isfinite(found).all() and np.isfinite(format.rounded(value)).all()):
+        return None
+    # An error too small for a float is still not 0.
+    absolute = max(float(abs(found - value).max()), math.ulp(0))
+    return Deviation(absolute, float(error[wrong].max())) if absolute < math.inf else None
 
 
 def _is_as_expected(found: Evidence) -> Array:

@@ -3,7 +3,7 @@
 import shlex
 
 from conformance.cases.grammar import SWEEP, split
-from conformance.results import Result, Run
+from conformance.results import Acceptance, Result, Run
 
 
 def repeat_command(run: Run, result: Result) -> str:
@@ -19,9 +19,17 @@ def repeat_command(run: Run, result: Result) -> str:
         words += ["--device", str(device)]
     if library := run.environment.get("library"):
         words += ["--library", str(library)]
+    if run.acceptances and (accept := run.environment.get("accept")):
+        words += ["--accept", str(accept)]
     if run.strict and result.status == "known":
         words.append("--strict")
     return shlex.join(["cudnn-conformance", *words])
+
+
+def name_acceptance(entry: Acceptance, excused: list[Result]) -> str:
+    """Say what an entry of `--accept` did."""
+    effect = f"Accepted, {counted(len(excused), 'case')}" if excused else "Excused nothing"
+    return f"{effect}: {entry}: {entry.reason}"
 
 
 def machine(run: Run) -> str:

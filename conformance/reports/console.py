@@ -13,8 +13,8 @@ from conformance.audit import remedies
 from conformance.cases import ids
 from conformance.cases.grammar import split
 from conformance.operations import DEFECTS
-from conformance.reports import audit, counted, repeat_command, ulp
-from conformance.results import STATUSES, Exit, Result, Run, Sweep
+from conformance.reports import audit, counted, name_acceptance, repeat_command, ulp
+from conformance.results import STATUSES, Exit, Result, Run, Status, Sweep
 from conformance.results.grouping import group, pattern
 from conformance.results.verdict import (
     by_reason,
@@ -67,6 +67,8 @@ def show(run: Run, highlights: Sequence[Result] | None = None) -> None:
         for items in families:
             say(f"  {len(items):6,}  {pattern([result.id for result in items])}")
     _show_defects(run)
+    for entry, excused in run.accepted().items():
+        say(name_acceptance(entry, excused))
     unsupported = by_reason(result for result in results if result.status == "unsupported")
     for alike in unsupported[:5]:
         say(f"Unsupported, {counted(len(alike), 'case')}: {reason(alike[0])}")
@@ -74,7 +76,8 @@ def show(run: Run, highlights: Sequence[Result] | None = None) -> None:
         say(f"Hint: {hint}", "yellow")
     counts = Counter(result.status for result in results)
     if results:
-        say(", ".join(f"{counts[s]:,} {s}" for s in STATUSES) + f" in {run.seconds:.1f} s")
+        shown: Sequence[Status] = (*STATUSES, "accepted") if run.acceptances else STATUSES
+        say(", ".join(f"{counts[s]:,} {s}" for s in shown) + f" in {run.seconds:.1f} s")
     _show_verdict(run)
 
 

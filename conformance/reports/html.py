@@ -11,7 +11,7 @@ import jinja2
 from conformance.cases.grammar import split
 from conformance.cases.numerics import FORMATS
 from conformance.operations import DEFECTS
-from conformance.reports import audit, counted, machine, repeat_command, ulp
+from conformance.reports import audit, counted, machine, name_acceptance, repeat_command, ulp
 from conformance.results import STATUSES, Result, Run, Sweep
 from conformance.results.grouping import group
 from conformance.results.verdict import by_reason, defects_seen, reason, severity, verdict_of
@@ -59,12 +59,13 @@ def render(run: Run) -> str:
         banner="reservations" if verdict.has_reservations else verdict.code.name.lower(),
         verdict=verdict,
         machine=machine(run),
-        counts={status: counts[status] for status in STATUSES if counts[status]},
+        counts={status: counts[status] for status in (*STATUSES, "accepted") if counts[status]},
         cells=cells,
         rows=list(dict.fromkeys((family, not dtype) for family, dtype in cells)),
         dtypes=[d for d in dict.fromkeys([*FORMATS, *sorted(used)]) if d in used],
         failing=[cell for cell in cells.values() if cell.failures],
         known=defects_seen(results),
+        name_acceptance=name_acceptance,
         severity=severity,
         defects=DEFECTS,
         declined=by_reason(declined),

@@ -4,7 +4,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from conformance.cases.grammar import split
-from conformance.reports import audit, counted, machine, repeat_command
+from conformance.reports import audit, counted, machine, name_acceptance, repeat_command
 from conformance.results import Exit, Result, Run
 from conformance.results.verdict import defects_seen, name_defects, reason, severity
 from conformance.system.files import write_atomically
@@ -22,6 +22,8 @@ def save(run: Run, path: Path) -> None:
     for name, results in defects_seen(run.results).items():
         extent = f"{severity(name)}, {counted(len(results), 'case')}"
         _add(properties, "property", name=f"defect.{name}", value=extent)
+    for number, (entry, excused) in enumerate(run.accepted().items(), 1):
+        _add(properties, "property", name=f"accept.{number}", value=name_acceptance(entry, excused))
 
     # CI systems show tests, not exit codes, so what the run left undone must be a test too.
     if code == Exit.NOT_TESTED or not run.complete or any(r.not_run for r in run.results):
@@ -62,6 +64,8 @@ def _add_result(suite: Element, run: Run, result: Result) -> None:
     summary = result.message.partition("\n")[0] or result.status
     if result.defects:
         summary = f"known cuDNN defect {name_defects(result)}: {summary}"
+    if entry := result.accepted_by:
+        summary = f"accepted up to {entry} ({entry.reason}): {summary}"
     outcome = _add(test, tag, type=result.status, message=summary)
     if result.status != "unsupported":
         outcome.text = printable(f"{result.message}\n\n{repeat_command(run, result)}".lstrip())

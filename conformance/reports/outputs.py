@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from conformance import results_file
+from conformance.accepting import draft
 from conformance.audit import remedies
 from conformance.errors import SuiteError, UsageError, explain
 from conformance.reports import junit
@@ -28,6 +29,7 @@ class Outputs:
     junit: Path | None = None
     html: Path | None = None
     errata: Path | None = None  # one file for all GPUs, which `write` leaves to the caller
+    draft: Path | None = None  # of accepted deviations, likewise
     _one_of_several: bool = field(default=False, init=False)
 
     def check(
@@ -44,6 +46,9 @@ class Outputs:
         if self.errata:
             check_writable(self.errata)
             taken.add(os.path.realpath(self.errata))
+        if self.draft:
+            draft.check(self.draft)
+            taken.add(os.path.realpath(self.draft))
         for path, suffix, _ in self._wanted():
             with writing(path, UsageError):
                 if _is_folder(path):

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple
 
-Status = Literal["pass", "fail", "crash", "known", "unsupported"]
+Status = Literal["pass", "fail", "crash", "known", "unsupported", "accepted"]
+# Those of any run. In a results file, an accepted case is a failure that names its entry.
 STATUSES: tuple[Status, ...] = ("pass", "fail", "crash", "known", "unsupported")
 KINDS = (
     "wrong",
@@ -41,6 +42,36 @@ def gravest(codes: Collection[Exit]) -> Exit:
     return Exit.FAILED if Exit.FAILED in codes else max(codes)
 
 
+class Deviation(NamedTuple):
+    """The worst error by each measure, among the elements that are beyond their bounds."""
+
+    absolute: float
+    ulps: float
+
+    def __str__(self) -> str:
+        return f"{self.absolute:.3g} absolute and {self.ulps:.3g} ULP"
+
+
+def worst_deviation(deviations: Iterable[Deviation | None]) -> Deviation | None:
+    """None stands for a fault that no limit excuses, and so outweighs the others."""
+    found = list(deviations)
+    if not found or None in found:
+        return None
+    return Deviation(*map(max, zip(*filter(None, found), strict=True)))
+
+
+class Acceptance(NamedTuple):
+    """One entry of a list of accepted deviations."""
+
+    cases: str  # a glob
+    measure: str  # a field of `Deviation`
+    limit: float
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.limit:g} {'ULP' if self.measure == 'ulps' else 'absolute'} for {self.cases}"
+
+
 @dataclass(slots=True)
 class Result:
     """The outcome of one case."""
@@ -60,6 +91,8 @@ class Result:
     judged: tuple[str, ...] = field(default=(), compare=False)  # their names; not in files either
     engine: str | None = None  # that a program used, or would; the digest and the time are its
     microseconds: tuple[float, float] | None = None  # on the GPU: the fastest and slowest round
+    deviation: Deviation | None = None  # of a failure that a limit could excuse
+    accepted_by: Acceptance | None = None
     # Only an audit has the rest.
     calls: int = 0  # how often the program made this call
     trials: int = 0  # further runs of it, in a framework's search for an engine
@@ -102,11 +135,20 @@ class Run:
     untested: str = ""  # what was asked for and did not run, and why
     seconds: float = 0.0
     is_audit: bool = False  # then each case is one of a program's calls
+    acceptances: tuple[Acceptance, ...] = ()  # all that `--accept` listed
 
     @property
     def results(self) -> list[Result]:
         """The cases and the sweeps alike."""
         return [*self.cases, *(sweep.result for sweep in self.sweeps)]
+
+    def accepted(self) -> dict[Acceptance, list[Result]]:
+        """The results that each entry excused, which may be none."""
+        excused: dict[Acceptance, list[Result]] = {entry: [] for entry in self.acceptances}
+        for result in self.results:
+            if result.accepted_by:
+                excused.setdefault(result.accepted_by, []).append(result)
+        return excused
 
     def is_failure(self, result: Result) -> bool:
         is_flawed = result.status == "known" or bool(result.risks)

@@ -123,7 +123,7 @@ def verdict_of(run: Run) -> Verdict:
         remarks.append(f"{counted(len(not_run), 'case')} could not run{_why(not_run)}")
     if defects:
         remarks.append(_count_defects(defects))
-    remarks += _count_engines(results)
+    remarks += _count_accepted(run) + _count_engines(results)
     if declined:
         part = f"{len(declined):,} of {len(results):,} ({_percent(len(declined), len(results))})"
         remarks.append(f"Declined {part}{_why(declined)}")
@@ -132,11 +132,14 @@ def verdict_of(run: Run) -> Verdict:
 
 def _reservation(defects: Iterable[str], passed: int, results: list[Result]) -> str | None:
     """What a run with no failure says in place of CONFORMS, if it has not earned that word."""
-    if not passed or any(severity(name) != Severity.ACCURACY for name in defects):
+    has_accepted = any(result.accepted_by for result in results)
+    if not (passed or has_accepted) or any(severity(n) != Severity.ACCURACY for n in defects):
         return "NOTHING NEW"
     tested = [result for result in results if result.status != "unsupported"]
     lacks_a_function = _functions(tested) != _functions(results)
-    return "PARTLY TESTED" if lacks_a_function or 2 * len(tested) <= len(results) else None
+    if lacks_a_function or 2 * len(tested) <= len(results):
+        return "PARTLY TESTED"
+    return "DEVIATIONS ACCEPTED" if has_accepted else None
 
 
 def _functions(results: list[Result]) -> set[tuple[str, ...]]:
@@ -153,6 +156,15 @@ def _count_defects(defects: dict[str, list[Result]]) -> str:
     return (
         f"{counted(cases, 'case')} showed {counted(len(defects), 'known cuDNN defect')}: {kinds}."
     )
+
+
+def _count_accepted(run: Run) -> list[str]:
+    excused, remarks = run.accepted().values(), []
+    if cases := sum(map(len, excused)):
+        remarks.append(f"Accepted {counted(cases, 'case')} beyond the suite's bounds.")
+    if idle := sum(not results for results in excused):
+        remarks.append(f"{counted(idle, 'limit')} of --accept excused nothing.")
+    return remarks
 
 
 def _count_engines(results: list[Result]) -> list[str]:

@@ -18,7 +18,7 @@ from conformance.judging.checks import attempt, result_of
 from conformance.judging.finding import Finding
 from conformance.judging.judge import Tally, digest
 from conformance.operations import OPERATIONS
-from conformance.results import Binade, Result, Sweep
+from conformance.results import Binade, Result, Sweep, worst_deviation
 from conformance.running.isolation import as_result
 from conformance.running.runner import CASE_SECONDS
 from conformance.running.session import Session, worker_target
@@ -150,6 +150,8 @@ def _summed(case: Case, target: str, outcomes: list[_Outcome]) -> Sweep:
     not_run = [part for part in outcomes if isinstance(part, NotRun)]
     if not_run and result.status not in ("fail", "crash"):
         return Sweep(as_result(sweep_id(case), target, not_run[0]), 0.0, [])
+    if result.deviation:  # a limit must hold in every binade, and not only in the one shown
+        result.deviation = None if not_run else worst_deviation(f.deviation for f in findings)
     if failing := sum(bool(part.findings) for part in parts):
         result.message = f"{failing} of {len(outcomes)} binades; the worst:\n{result.message}"
     result.id = sweep_id(case)

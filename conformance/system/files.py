@@ -1,4 +1,4 @@
-"""Writing files so that a reader never sees half of one."""
+"""Reading a user's text, and writing files so that a reader never sees half of one."""
 
 import os
 import tempfile
@@ -7,6 +7,18 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from conformance.errors import SuiteError, UsageError
+
+
+def read_text(path: Path, most: int) -> str:
+    """Read UTF-8, with or without a BOM, and refuse over `most` characters."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(most + 1)
+    except (OSError, UnicodeError) as error:
+        raise UsageError(f"cannot read {path} as UTF-8 text: {error}") from None
+    if len(text) > most:
+        raise UsageError(f"{path} is larger than {most >> 20} MiB")
+    return text
 
 
 def check_writable(path: Path) -> None:

@@ -60,7 +60,7 @@ class CudnnTarget(Target):
             execute(own_call, self._handle, [placed.memory.address])
         else:
             module = _Bound() if self.name == "cudnn-bind" else cudnn
-            extra = {"engine": "graph"} if self.name == "cudnn-graph" else {}
+            extra: dict[str, Any] = {"engine": "graph"} if self.name == "cudnn-graph" else {}
             call(module, case, placed.host.arrays, placed.array, **extra)
 
 

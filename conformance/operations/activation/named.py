@@ -70,6 +70,7 @@ def _tanh_lanes(target: Target) -> Result:
     for value in x:
         result = run_case(single, target, {"x": value}, keep)
         if result.status not in ("pass", "known"):
+            result.deviation = None  # the other values go unchecked, so no limit can excuse it
             return result
     lanes = parse(f"{_TANH}/1x1x{x.size}x16")
     return run_case(lanes, target, {"x": x[:, None]}, same_bits)

@@ -1,0 +1,1 @@
+"""Deviations that a kernel's author accepts: reading their list, applying it, and drafting it."""
