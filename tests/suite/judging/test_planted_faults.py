@@ -111,4 +111,5 @@ def test_a_chained_gradient_gets_the_targets_own_y_which_must_be_right():
         return target_with(act)
 
     assert [catalog.run(case_id, nudged(n)).status for n in (0, 2, 99)] == ["pass", "pass", "fail"]
-    assert (given[-1].view(np.int32) - given[0].view(np.int32) == 2).all()
+    nudges = np.array(given).view(np.int32) - given[0].view(np.int32)
+    assert (nudges.T == [0, 0, 2, 2, 99, 99]).all()  # each call is made twice
