@@ -28,12 +28,23 @@ class _Log:
         self.descriptor, self.position, self.splitter = os.open(path, os.O_RDONLY), 0, Splitter()
         path.unlink()
         self.writer: psutil.Process | None = None
-        self.libraries: dict[str, Path] = {}
+        self._size_at_last_look = -1
         with contextlib.suppress(OSError, ValueError, psutil.Error):  # it has ended already
             if self._is_open_in(path.name):
-                maps = Path("/proc", path.name, "maps").read_text(errors="surrogateescape")
-                self.libraries = {name: Path(file) for file, name in _LIBRARY.findall(maps)}
                 self.writer = psutil.Process(int(path.name))
+
+    def libraries(self) -> list[tuple[str, str]]:
+        """Their paths and names. cuDNN's sublibraries open the log, and may be loaded first.
+
+        Looking is slow, so it is repeated only when the log has doubled.
+        """
+        size = self.position + self.backlog
+        if self.writer and size > 2 * self._size_at_last_look:
+            self._size_at_last_look = size
+            with contextlib.suppress(OSError):
+                maps = Path(f"/proc/{self.writer.pid}/maps").read_text(errors="surrogateescape")
+                return _LIBRARY.findall(maps)
+        return []
 
     def _is_open_in(self, process: str) -> bool:
         """A log from another namespace bears a stranger's number."""
@@ -91,9 +102,10 @@ class Follower:
     def catch_up(self) -> None:
         for path in list(self._folder.iterdir()):
             self._logs.append(log := _Log(path))
-            for name, library in log.libraries.items():
-                self.libraries[name] += [library] * (library not in self.libraries[name])
             self._close_if_finished(log)
+        for log in self._logs:
+            for file, name in log.libraries():
+                self.libraries[name] += [Path(file)] * (Path(file) not in self.libraries[name])
         is_behind = sum(log.backlog for log in self._logs) > MOST_BACKLOG
         with _paused(self.writers if is_behind else []):
             for log in list(self._logs):

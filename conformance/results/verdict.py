@@ -81,7 +81,7 @@ def _of_audit(run: Run) -> Verdict:
         headline = f"{'INCOMPLETE' if run.complete else 'INTERRUPTED'}: {coverage}"
     else:
         code, headline = Exit.CONFORMS, f"{'RIGHT, WITH RISKS' if at_risk else 'RIGHT'}: {coverage}"
-    remarks = []
+    remarks = ["The audit was interrupted."] * (bool(failed) and not run.complete)
     if trials := sum(result.trials for result in run.cases):
         judged = trials - sum(result.trials_left for result in run.cases)
         remarks.append(f"So were {judged:,} of {trials:,} trials in the framework's engine search.")

@@ -1,6 +1,7 @@
 """Running a program. These write records where cuDNN would, but for one that calls cuDNN."""
 
 import os
+import shutil
 import signal
 import sys
 
@@ -8,6 +9,7 @@ import psutil
 import pytest
 from api_logs import SMALL, WRITER, execution
 from command_line import cli, finish, has_ended, results, start, wait_until
+from installations import MAIN, installed_wheel
 
 from conformance.audit import live
 from conformance.audit import program as running
@@ -141,3 +143,12 @@ def test_the_real_librarys_log_and_path_are_found(tmp_path):
     out = cli(tmp_path, 3, "audit", "--json", "r.json", "--", sys.executable, "-c", code)
     assert "NOT CHECKED cudnnScaleTensor (1 call)" in out
     assert "libcudnn.so" in results(tmp_path / "r.json")["environment"]["library"]
+
+
+def test_a_library_that_is_loaded_after_the_log_has_opened_is_found(tmp_path):
+    shutil.copy(installed_wheel().folder / MAIN, late := tmp_path / MAIN)
+    code = WRITER.replace("log.write", f"time.sleep(0.3); ctypes.CDLL('{late}'); log.write")
+    code = code.replace('"record"', f"'{tmp_path}/record'")
+    (tmp_path / "record").write_bytes(execution())
+    words = sys.executable, "-c", f"import ctypes{code}time.sleep(0.3)"
+    assert running.run(words, Gatherer(), None, output=1).libraries["cudnn"] == [late]
