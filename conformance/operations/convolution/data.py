@@ -46,12 +46,19 @@ def _signs(case: Case, name: str, share: float) -> Array:
     """They are drawn in the order of their memory, which saves a transposition."""
     shape, format, _, layout, _ = case.tensors[name]
     shape = (1, *shape[1:]) if layout == "broadcast" else shape
-    stream = RandomStream(f"{case.seed} {name}", min(math.prod(shape), PERIOD), format)
-    is_flipped = stream.raw() < np.uint64(share * 2**64)
-    values = np.array([1, -1], format.dtype).take(is_flipped.view(np.uint8))
+    size, signs = math.prod(shape), np.array([1, -1], format.dtype)
+    stream = RandomStream(f"{case.seed} {name}", min(size, PERIOD), format)
+    # A filter's gradient adds up whole images. Flips that repeat in them would outgrow its type.
+    may_repeat = case.direction != geometry.BACKWARD_FILTER or case["data"] == SIGNS
+    values = np.empty(size, format.dtype)
+    for start in range(0, size, PERIOD):
+        if not (start and may_repeat):
+            is_flipped = stream.raw() < np.uint64(share * 2**64)
+            period = signs.take(is_flipped.view(np.uint8))
+        values[start : start + PERIOD] = period[: size - start]
     if layout == "nhwc":
-        return np.moveaxis(np.resize(values, (shape[0], *shape[2:], shape[1])), -1, 1)
-    return np.resize(values, shape)
+        return np.moveaxis(values.reshape(shape[0], *shape[2:], shape[1]), -1, 1)
+    return values.reshape(shape)
 
 
 def checkered_axes(case: Case, name: str) -> list[int]:

@@ -72,6 +72,11 @@ def test_exact_data_has_no_zero_term_and_sums_that_the_output_holds():
         assert value.size < 100 or len(np.unique(value)) > 1, case.id
 
 
+def test_exact_sums_fit_where_an_image_is_nearly_the_datas_period():
+    case = ids.parse("convolution/plain/backward_filter/bfloat16/16x16x256x256/filters=16/window=1")
+    assert expected_of(case, CONVOLUTION.inputs(case)).std() < 40  # 8 deviations are to be 256
+
+
 @pytest.mark.parametrize("note", ["FFT", "WINOGRAD"])
 def test_a_transform_gets_a_bound_far_below_one_term(note):
     def status(error, notes):
