@@ -77,10 +77,11 @@ def test_the_reference_agrees_with_pytorch(function, mode, backward, cases):
         np.testing.assert_allclose(value, expected.detach(), 1e-11, 1e-13, err_msg=case.id)
 
 
-def convolution(case, x, w, bias=None):
+def convolution(case, x, w, bias=None, z=None):
     stride, before, after, dilation, groups = geometry.settings(case)
     padded = F.pad(x, [end for pair in zip(before[::-1], after[::-1], strict=True) for end in pair])
     y = getattr(F, f"conv{x.ndim - 2}d")(padded, w, bias, stride, 0, dilation, groups)
+    y = y if z is None else y + case.as_received(case["residual"]) * z
     return F.relu(y) if case["activation"] else y
 
 
@@ -88,7 +89,9 @@ def convolution(case, x, w, bias=None):
 def test_the_convolution_reference_agrees_with_pytorch(direction):
     operation, parts = OPERATIONS["convolution"], geometry.PARTS[direction]
     cases = [c for c in operation.cases() if c.direction == direction and c.cost < 2**18]
-    problems = {(c.shape, c["filters"], geometry.settings(c), c["bias"]): c for c in cases}
+    problems = {
+        (c.shape, c["filters"], geometry.settings(c), c["bias"], c["residual"]): c for c in cases
+    }
     assert len(problems) > 80
     for case in (replace(c, dtype="float32").but(data="typical") for c in problems.values()):
         inputs, written = operation.inputs(case), parts["out"]
