@@ -81,10 +81,12 @@ def _of_audit(run: Run) -> Verdict:
         headline = f"{'INCOMPLETE' if run.complete else 'INTERRUPTED'}: {coverage}"
     else:
         code, headline = Exit.CONFORMS, f"{'RIGHT, WITH RISKS' if at_risk else 'RIGHT'}: {coverage}"
-    remarks = ["The audit was interrupted."] * (bool(failed) and not run.complete)
+    remarks = []
     if trials := sum(result.trials for result in run.cases):
         judged = trials - sum(result.trials_left for result in run.cases)
         remarks.append(f"So were {judged:,} of {trials:,} trials in the framework's engine search.")
+    if failed and not run.complete:
+        remarks.append("The audit was interrupted.")
     if at_risk:
         remarks.append(f"Extreme data or another engine would spoil {counted(at_risk, 'call')}.")
     if inexact := calls(result for result in run.cases if result.status == "known"):

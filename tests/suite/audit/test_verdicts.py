@@ -221,3 +221,9 @@ def test_where_no_rule_helps_the_switch_and_the_release_are_given(command):
     risk = Result(case_id, "known", defects=("attention-nan-gradient",))
     switch, release = reports.advice(Run("cudnn", FACTS, [Result("a", "pass", risks=(risk,))]))
     assert "enable_cudnn_sdp(False)" in switch and "9.26" in release
+
+
+def test_an_interruption_is_told_after_all_that_was_checked(any_gpu):
+    call = Result(SMALL, "fail", calls=1, trials=3)
+    _, text = Run("cudnn", {}, [call], is_audit=True, complete=False).verdict()
+    assert "So were 3 of 3 trials in the framework's engine search. The audit was interr" in text
