@@ -16,7 +16,7 @@ from conformance.cases.case import Case
 from conformance.cases.layouts import MISALIGNED, PACKED, strided, view_of
 from conformance.cases.numerics import FORMATS, Ints
 from conformance.cases.operation import Operation
-from cudnn_ctypes._internal.calls import Engine, View
+from cudnn_ctypes._internal.calls import Engine, Tensor, Tensors, View
 from cudnn_ctypes._internal.graphs import ALIGNMENT
 
 _DTYPES = {"half": "float16", "float": "float32", "double": "float64"}
@@ -193,6 +193,14 @@ def blended_case(
     case = Case(operation, mode, direction, out.dtype, shape or out.shape, options)
     case = laid_out(case, tensors, dict.fromkeys(("in", "out"), USUAL_LAYOUTS))
     return case.but(inplace=first == out and bool(out.address) and case["in"] == case["out"])
+
+
+def tensors_of(case: Case) -> Tensors:
+    """As the suite would submit them, each in memory of its own."""
+    return {
+        name: Tensor(view_of(tensor.layout, tensor.shape), tensor.format.dtype)
+        for name, tensor in case.tensors.items()
+    }
 
 
 def with_strides(case: Case, views: Mapping[str, View]) -> Case:

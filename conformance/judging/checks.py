@@ -34,7 +34,7 @@ def run_case(
         for name in case.outputs:
             case.tensors[name].format.exact  # noqa: B018  (raises where it cannot be judged)
         with np.errstate(all="ignore"):
-            inputs = inputs or case.operation.inputs_with(case, partial(_outputs, target))
+            inputs = inputs or case.operation.inputs_with(case, partial(outputs_of, target))
         before, inputs = prepared(case, inputs), None
         after = before.copy()
         findings = attempt(target, case, after)
@@ -67,7 +67,8 @@ def run_case(
     return result
 
 
-def _outputs(target: Target, case: Case, inputs: Arrays) -> Arrays:
+def outputs_of(target: Target, case: Case, inputs: Arrays) -> Arrays:
+    """What a target computes, unjudged. Raises `FindingError` if the call itself goes wrong."""
     arena = prepared(case, inputs)
     for finding in attempt(target, case, arena):
         raise FindingError(finding)

@@ -69,6 +69,8 @@ class Symptom(NamedTuple):
 
 WRONG, UNWRITTEN, STRAY_WRITE = map(Symptom, ("wrong", "unwritten", "stray-write"))
 GARBLED = (WRONG, UNWRITTEN, STRAY_WRITE, Symptom("unrepeatable"))
+ILLEGAL_ADDRESS = Symptom("crash", "sticky CUDA error 700")
+MISALIGNED_ADDRESS = Symptom("crash", "sticky CUDA error 716")
 
 
 class Severity(StrEnum):

@@ -10,7 +10,7 @@ from conformance.cases.case import Arrays, Case, Role
 from conformance.cases.engines import Configuration, pinned
 from conformance.cases.numerics import Array
 from conformance.errors import UsageError
-from conformance.judging.checks import attempt, prepared, run_case
+from conformance.judging.checks import outputs_of, prepared, run_case
 from conformance.judging.finding import Finding, FindingError
 from conformance.reproduce.calls import Calls, assumed, calls_of, widening_notes
 from conformance.reproduce.expected import Expectation, expectation, ranges_of
@@ -88,9 +88,7 @@ def _inputs(case: Case, target: Target | None, length: int) -> _Inputs:
         if not target:
             raise NotImplementedError
         asked.append(earlier)
-        for finding in attempt(target, earlier, arena := prepared(earlier, given)):
-            raise FindingError(finding)
-        return arena.arrays
+        return outputs_of(target, earlier, given)
 
     try:
         arrays, are_known = case.operation.inputs_with(case, compute), True

@@ -2,6 +2,8 @@
 
 from conformance.judging.defect import (
     GARBLED,
+    ILLEGAL_ADDRESS,
+    MISALIGNED_ADDRESS,
     NEWER,
     OLDER,
     RAW,
@@ -125,7 +127,7 @@ DEFECTS = [
         f"{_FORWARD}/float16/1x2x32x64/in=gapped/engine=2,kernel_cfg=7",
         RAW,
         causes.is_misaligned,
-        symptoms=[*GARBLED, Symptom("crash", "sticky CUDA error 716")],
+        symptoms=[*GARBLED, MISALIGNED_ADDRESS],
         control=lambda case: case.but(in_="bhsd", out="bhsd", y=None),
     ),
     Defect(
@@ -147,7 +149,7 @@ DEFECTS = [
         f"{_FORWARD}/float16/3x1x1x40/keys=320/dropout=0.1/engine=1,kernel_cfg=35",
         RAW,
         causes.has_dropout_on_one_query,
-        symptoms=[Symptom("crash", "sticky CUDA error 700")],
+        symptoms=[ILLEGAL_ADDRESS],
         is_slow=True,
         seen_on=NEWER,
     ),

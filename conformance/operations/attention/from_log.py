@@ -12,13 +12,12 @@ from typing import Any
 import numpy as np
 
 from conformance.audit.fields import NoCaseError
-from conformance.audit.logged import LoggedCall, LoggedTensor, Reading, laid_out
+from conformance.audit.logged import LoggedCall, LoggedTensor, Reading, laid_out, tensors_of
 from conformance.cases.case import Case
-from conformance.cases.layouts import HEAD_LAYOUTS, view_of
+from conformance.cases.layouts import HEAD_LAYOUTS
 from conformance.operations import OPERATIONS
 from conformance.operations.attention import geometry, graph
 from conformance.operations.attention.logged_graph import LoggedGraph, Node
-from cudnn_ctypes._internal.calls import Tensor
 
 _SINGLE_NODE = {"q": "Q", "k": "K", "v": "V", "out": "O", "stats": "stats"}
 _LAYOUTS = {**dict.fromkeys(("in", "y", "out"), tuple(HEAD_LAYOUTS)), "stats": ("bshd",)}
@@ -148,12 +147,8 @@ def _masks(case: Case, logged: LoggedGraph) -> Iterator[Case]:
 
 def _kinds_of(case: Case) -> Counter[str]:
     """The nodes of the graph that the suite submits."""
-    tensors = {
-        name: Tensor(view_of(tensor.layout, tensor.shape), tensor.format.dtype)
-        for name, tensor in case.tensors.items()
-    }
     kinds = Counter[str]()
-    for kind, attributes in graph.graph_call(case, tensors).operations:
+    for kind, attributes in graph.graph_call(case, tensors_of(case)).operations:
         settings = dict(attributes).get("pw_descriptor")
         name = dict(settings.attributes)["mode"].name if settings else kind
         kinds[name.removeprefix("CUDNN_POINTWISE_").removeprefix("OPERATION_")] += 1

@@ -6,6 +6,8 @@ from conformance.judging import defect
 from conformance.judging.defect import (
     DEFAULTS,
     GARBLED,
+    ILLEGAL_ADDRESS,
+    MISALIGNED_ADDRESS,
     NEWER,
     RAW,
     STRAY_WRITE,
@@ -21,8 +23,6 @@ _FORWARD, _DATA, _FILTER = (
     f"convolution/plain/{direction}"
     for direction in ("forward", "backward_data", "backward_filter")
 )
-_MISALIGNED_ADDRESS = Symptom("crash", "sticky CUDA error 716")
-_ILLEGAL_ADDRESS = Symptom("crash", "sticky CUDA error 700")
 _EXECUTE = "cudnnBackendExecute returned CUDNN_STATUS_BAD_PARAM"
 _WRONG_ONLY = (defect.WRONG, defect.UNWRITTEN)  # with beta, a wrong value may be the old one
 
@@ -44,7 +44,7 @@ DEFECTS = [
         f"{_FILTER}/float32/1x4x6x6/filters=4/window=3/padding=1/padding_after=2/engine=1,default",
         RAW,
         meets(hazards.LOPSIDED_PADDING),
-        symptoms=[*GARBLED, _ILLEGAL_ADDRESS],
+        symptoms=[*GARBLED, ILLEGAL_ADDRESS],
         control=causes.padded_alike,
     ),
     Defect(
@@ -119,7 +119,7 @@ DEFECTS = [
         f"{_FORWARD}/float32/13x192x1x1/filters=16/window=3/stride=2/padding=1/bias/engine=52,default",
         RAW,
         causes.has_unit_plane,
-        symptoms=[*GARBLED, _MISALIGNED_ADDRESS],
+        symptoms=[*GARBLED, MISALIGNED_ADDRESS],
         control=lambda case: case.but((1, *case.shape[1:])),
     ),
     Defect(
@@ -228,7 +228,7 @@ DEFECTS = [
         "/in=offset_nhwc/out=offset_nhwc/engine=67,default",
         RAW,
         causes.has_misaligned_gradient,
-        symptoms=[_MISALIGNED_ADDRESS],
+        symptoms=[MISALIGNED_ADDRESS],
         seen_on=NEWER,
     ),
     Defect(
@@ -238,7 +238,7 @@ DEFECTS = [
         f"{_FORWARD}/float16/2x256x1x1/filters=264/window=1/bias/in=offset/out=offset/engine=39,default",
         RAW,
         causes.has_misaligned_bias,
-        symptoms=[_MISALIGNED_ADDRESS, Symptom("refused", f"{_EXECUTE}_MISALIGNED_POINTER")],
+        symptoms=[MISALIGNED_ADDRESS, Symptom("refused", f"{_EXECUTE}_MISALIGNED_POINTER")],
     ),
     Defect(
         "convolution-tile-knob",

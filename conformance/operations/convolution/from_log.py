@@ -11,15 +11,16 @@ from conformance.audit.logged import (
     blend_in,
     is_virtual,
     laid_out,
+    tensors_of,
     with_strides,
 )
 from conformance.cases.case import Case
 from conformance.cases.engines import LEGACY
-from conformance.cases.layouts import PACKED, own_layouts, view_of
+from conformance.cases.layouts import PACKED, own_layouts
 from conformance.operations import OPERATIONS
 from conformance.operations.convolution import geometry, with_cudnn
 from conformance.operations.convolution.geometry import BACKWARD_DATA, BACKWARD_FILTER, FORWARD
-from cudnn_ctypes._internal.calls import Tensor, convolution, convolution_algorithms
+from cudnn_ctypes._internal.calls import convolution, convolution_algorithms
 
 _FUSED = "cudnnConvolutionBiasActivationForward"
 _FUNCTIONS = {
@@ -126,11 +127,8 @@ def _case(
 
 def _with_unit_axes(case: Case, logged: Parts) -> Case:
     """cuDNN tells a layout by the strides of axes of length 1 too, so those must be the logged."""
-    tensors = {
-        name: Tensor(view_of(tensor.layout, tensor.shape), case.format.dtype)
-        for name, tensor in case.tensors.items()
-    }
-    submitted, own = with_cudnn.problem_of(case, tensors).tensors, own_layouts(case["strides"])
+    submitted = with_cudnn.problem_of(case, tensors_of(case)).tensors
+    own = own_layouts(case["strides"])
     unlike = {
         name: logged[name].view
         for name, part in geometry.PARTS[case.direction].items()

@@ -1,7 +1,7 @@
 """The known defects of cuDNN's normalization. docs/defects.md has the evidence for each."""
 
 from conformance.cases.case import Case
-from conformance.judging.defect import RAW, Defect, Severity, Symptom
+from conformance.judging.defect import MISALIGNED_ADDRESS, RAW, Defect, Severity
 
 
 def _has_misaligned_bias(case: Case) -> bool:
@@ -20,6 +20,6 @@ DEFECTS = [
         "/engine=legacy_spatial_persistent",
         RAW,
         _has_misaligned_bias,
-        symptoms=[Symptom("crash", "sticky CUDA error 716")],
+        symptoms=[MISALIGNED_ADDRESS],
     ),
 ]

@@ -5,6 +5,7 @@ from conformance.judging.defect import (
     BOTH,
     GARBLED,
     GRAPH,
+    ILLEGAL_ADDRESS,
     RAW,
     UNWRITTEN,
     Defect,
@@ -146,7 +147,7 @@ DEFECTS = [
         when(
             f"{MAXIMA} {AVERAGES}", FORWARD, lambda c: causes.is_raw(c) and max(c["window"]) > 255
         ),
-        symptoms=[Symptom("crash", "sticky CUDA error 700")],
+        symptoms=[ILLEGAL_ADDRESS],
     ),
     Defect(
         "graph-pool-nan-option",

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import stand_in_graph
+from inline_workers import InlineWorkers
 from stand_in_graph import PretendEngine
 
 from conformance.cli.reproduce import job_for
@@ -21,21 +22,11 @@ CASE = "convolution/plain/forward/float32/2x4x12x12/filters=4/window=3x3"
 PLACE = 333  # in the output
 
 
-class OwnProcess:
-    """Workers that are none."""
-
-    count = 1
-
-    def run(self, function, batches, report, *limits):
-        for item in (item for batch in batches for item in batch):
-            report(item, function(item))
-
-
 @pytest.fixture
 def written(compiled_on_host, monkeypatch):
     def on_engines(*pretend, case=CASE, gpu="H100"):
-        monkeypatch.setattr(stand_in_graph, "convolution_engines", list(pretend))
-        session = Session(Run("cudnn", {"cudnn": "9.19.0", "gpu": gpu}), OwnProcess(), "cudnn")
+        stand_in_graph.use(monkeypatch, pretend)
+        session = Session(Run("cudnn", {"cudnn": "9.19.0", "gpu": gpu}), InlineWorkers([]), "cudnn")
         return search.on_gpu(job_for(case, None, Path("bug.cu")), session).text
 
     worker_target.cache_clear()
