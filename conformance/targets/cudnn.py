@@ -97,7 +97,8 @@ class RawTarget(CudnnTarget, EngineTarget):
         ((_, launchable),) = found
         workspace = GuardedWorkspace(size := launchable.workspace, self._gpu.device)
         workspace.poison(size)
-        status = launchable.prepare(self._handle, [placed.memory.address, workspace.address, 0])()
+        addresses = [placed.memory.address, workspace.address, 0]
+        status = launchable.prepare(self._handle).at(addresses)()
         if screen.is_declined(status):
             raise NotImplementedError("the engine declined at its launch")
         cudnn.raw.check(launchable.function, status)

@@ -57,13 +57,14 @@ def screen(
 
     def run(index: int, turns: range) -> None:
         launchable = candidates[index].launchable
-        launch = launchable.prepare(handle, [actual, workspace.address, 0])
+        launch = launchable.prepare(handle).at([actual, workspace.address, 0])
         for turn in turns:
             workspace.poison(launchable.workspace)
             statuses[index] = launch() or statuses[index]
             report = reports + (index * RUNS + turn) * _SIGHTING.itemsize
             place = workspace.address, launchable.workspace, WORKSPACE_GUARD, report
-            compiler.prepared(kernel, threads, call, compiler.packed(*place))(0)
+            comparison = compiler.prepared(kernel, threads, call, compiler.packed(*place))
+            comparison.check(comparison.start())
 
     turns = [RUNS if size < LARGE_BYTES else 1] * len(candidates)
     for index, count in enumerate(turns):

@@ -14,10 +14,8 @@ def microseconds(gpu: Gpu, handle: cudnn.Handle, arena: Arena, call: Launchable)
     """The launches queue up behind other work, so that the host's time for them does not count."""
     memory, workspace = gpu.memory(arena.size), GuardedWorkspace(call.workspace, gpu.device)
     memory.copy(memory.address, arena.memory.ctypes.data, arena.size)
-    launch, (size, count) = (
-        call.prepare(handle, [memory.address, workspace.address, 0]),
-        _HEAD_START,
-    )
+    launch = call.prepare(handle).at([memory.address, workspace.address, 0])
+    size, count = _HEAD_START
     ballast, times = Memory(size, gpu.device, 0), []
     cudnn.raw.check(call.function, launch())
     for _ in range(ROUNDS):

@@ -25,7 +25,7 @@ def _after_fork() -> None:
     global forked
     forked = forked or bool(_started_driver.cache_info().currsize)
     for inherited in _devices.values():
-        inherited.context = object()  # matches no context, so prepared calls take their slow path
+        inherited.context = -1  # matches no context, so prepared calls take their slow path
 
 
 os.register_at_fork(after_in_child=_after_fork)
@@ -134,12 +134,12 @@ class Device:
 
     def __init__(self, ordinal: int) -> None:
         self.ordinal = ordinal
-        self.context = call("cuDevicePrimaryCtxRetain", call("cuDeviceGet", ordinal))
+        self.context = int(call("cuDevicePrimaryCtxRetain", call("cuDeviceGet", ordinal)))
 
     def active(self) -> contextlib.AbstractContextManager[None]:
         """Make this the thread's device for a while."""
         before = call("cuCtxGetCurrent")
-        return _ALREADY if before == self.context else self._switched(before)
+        return _ALREADY if int(before) == self.context else self._switched(before)
 
     @contextlib.contextmanager
     def _switched(self, before: Any) -> Iterator[None]:

@@ -1,7 +1,7 @@
 """A call's tensors, before their addresses are known."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
 from cudnn_ctypes._arguments import DType, Ints
@@ -9,8 +9,9 @@ from cudnn_ctypes._device.views import View
 from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError
 
 ALIGNMENT = 16  # the widest access that a kernel makes, in bytes; every buffer has it
-# The last two of a launch's addresses: cuDNN's own scratch space, and ours for staged copies.
-WORKSPACE, SCRATCH = -2, -1
+# What follows the arrays among a launch's addresses: the length of flat arrays where a call takes
+# any, cuDNN's own scratch space, and ours for staged copies.
+LENGTH, WORKSPACE, SCRATCH = -3, -2, -1
 
 
 class Tensor(NamedTuple):
@@ -27,8 +28,10 @@ class Tensor(NamedTuple):
     def is_aligned(self) -> bool:
         return self.alignment == ALIGNMENT
 
-    def address(self, buffers: Sequence[int]) -> int:
-        return buffers[self.view.buffer] + self.view.offset * self.dtype.itemsize
+    @property
+    def place(self) -> tuple[int, int]:
+        """Its buffer, and its offset there in bytes."""
+        return self.view.buffer, self.view.offset * self.dtype.itemsize
 
 
 Tensors: TypeAlias = Mapping[str, Tensor]

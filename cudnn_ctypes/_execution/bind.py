@@ -7,17 +7,19 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from cudnn_ctypes._device import cuda
-from cudnn_ctypes._device.array import DeviceArray
-from cudnn_ctypes._device.interop import READERS, ArrayLibrary, Fingerprint, Operand
+from cudnn_ctypes._device.interop import ArrayLibrary, Fingerprint, Operand
 from cudnn_ctypes._device.memory import when_idle
 from cudnn_ctypes._device.operands import check_outputs, check_overlaps, chosen_stream, same_device
+from cudnn_ctypes._device.readers import READERS
 from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError
-from cudnn_ctypes._execution.dispatch import completed, normalized
 from cudnn_ctypes._execution.function import PUBLIC, ArrayFunction
 from cudnn_ctypes._execution.launch import launcher
+from cudnn_ctypes._execution.options import normalized
+from cudnn_ctypes._execution.outputs import new_outputs
 from cudnn_ctypes._execution.planning import Pairs, decoded, in_place_pairs, placed, plans
 from cudnn_ctypes._execution.tasks import Plan
 from cudnn_ctypes._execution.timing import fastest
+from cudnn_ctypes._execution.watching import can_change, watching
 from cudnn_ctypes._graph.calls import CACHED_PLANS
 from cudnn_ctypes._legacy.leases import thread_lease
 
@@ -45,9 +47,16 @@ def bind(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Callable
     inputs = tuple(given.pop(name) for name in inner.inputs)
     outputs, stream = inner.unpacked(given.pop("out")), given.pop("stream")
     options, types = normalized(inner.options_type(**given))
-    if any(output is None for output in outputs):
-        outputs = completed(inner, options, types, inputs, outputs, stream)
-    return _step(inner, options, types, inputs + outputs, stream, inner.returned(outputs))
+    arrays = [*inputs, *outputs]
+    present = decoded(inner, _read(arrays))
+    handle = None if stream is None else cuda.stream_handle(stream)
+    for name, new in new_outputs(inner, options, present, handle).items():
+        arrays[inner.names.index(name)], _ = new.allocate_as(new.operand.view)(arrays, stream)
+    return _step(inner, options, types, arrays, stream, inner.returned(arrays[len(inputs) :]))
+
+
+def _read(arrays: Sequence[Any]) -> tuple[Fingerprint, ...]:
+    return tuple([READERS[type(array)](array) for array in arrays])
 
 
 @functools.lru_cache(CACHED_PLANS)
@@ -72,11 +81,8 @@ def _step(
     stream: Any,
     result: Any,
 ) -> Callable[[], Any]:
-    def read() -> tuple[Fingerprint, ...]:
-        return tuple([READERS[type(array)](array) for array in arrays])
-
-    first = read()
-    operands, in_place = decoded(function, first), in_place_pairs(function, first)
+    operands = decoded(function, first := _read(arrays))
+    in_place = in_place_pairs(function, [at for at, _ in first])
     placed(function, options, operands, in_place)  # for its checks
     check_overlaps(operands, function.outputs, function.in_place)
     pairs, layout = list(zip(arrays, operands.values(), strict=True)), _layout(operands)
@@ -91,8 +97,8 @@ def _step(
 
     @functools.lru_cache(8)
     def launch_for(fingerprints: tuple[Fingerprint, ...]) -> Callable[[], Any]:
-        found = decoded(function, fingerprints)
-        if (_layout(found), in_place_pairs(function, fingerprints)) != (layout, in_place):
+        found, addresses = decoded(function, fingerprints), [at for at, _ in fingerprints]
+        if (_layout(found), in_place_pairs(function, addresses)) != (layout, in_place):
             raise ArgumentError(
                 "a bound array has changed its shape, strides, dtype, alignment or overlap"
             )
@@ -104,41 +110,13 @@ def _step(
             item._replace(stream=handle, library=_SETTLED) if item.library.immutable else item
             for item in items
         ]
-        return launcher(plan, settled, handle, lease, result, owner)
+        return functools.partial(launcher(plan, settled, handle, lease, result, owner), addresses)
 
-    needs = [
-        (array, operand.library.bytes_left, operand.base + operand.extent[1] - operand.pointer)
-        for array, operand in pairs
-        if operand.library.bytes_left
-    ]
-    changeable = [(READERS[type(a)], a) for a, operand in pairs if _can_change(a, operand)]
-    last = [reader(array) for reader, array in changeable], launch_for(first)
-    outputs = pairs[len(function.inputs) :]
-    hooks = [(item.library.on_write, array) for array, item in outputs if item.library.on_write]
-
-    if not (needs or changeable or hooks or capsules):
-        vars(last[1])["kept"] = arrays, stream  # alive, with no call in between
-        return last[1]
-
-    watch, *others = {operand.library.watch for operand in operands.values()}
-    is_unchanged: Callable[[], bool] = bool  # false, until a step has checked each array
-
-    def step() -> Any:
-        nonlocal last, is_unchanged
-        if is_unchanged():
-            return last[1]()
-        for array, bytes_left, need in needs:
-            if bytes_left(array) < need:
-                raise ArgumentError("a bound array has lost its memory")
-        seen, launch = last
-        if changeable and seen != (now := [reader(array) for reader, array in changeable]):
-            last = now, (launch := launch_for(read()))
-        for on_write, array in hooks:
-            on_write(array)
-        if watch and not others:
-            is_unchanged = watch(arrays, arrays[len(function.inputs) :])
-        return launch()
-
+    launch = launch_for(first)
+    if not any(map(can_change, arrays)):
+        vars(launch)["kept"] = arrays, stream  # alive, with no call in between
+        return launch
+    step = watching(pairs, len(function.inputs), first, launch_for)
     if capsules:
         weakref.finalize(step, _release, device, capsules).atexit = False
     return step
@@ -154,22 +132,14 @@ def _stream_and_owner(
     owner = stream if index is None else operands[index].library.stream_owner(arrays[index])
     if not handle:
         return handle, "the default stream lasts"
-    return handle, None if hasattr(owner, "__int__") or "External" in type(
-        owner
-    ).__name__ else owner
+    is_borrowed = hasattr(owner, "__int__") or "External" in type(owner).__name__
+    return handle, None if is_borrowed else owner
 
 
 def _layout(operands: Mapping[str, Operand]) -> tuple[Operand, ...]:
     """The operands, with nothing of where their memory is or whose."""
     nowhere: dict[str, Any] = {"base": 0, "stream": 0, "readonly": False, "library": _SETTLED}
     return tuple(operand._replace(**nowhere) for operand in operands.values())
-
-
-def _can_change(array: Any, operand: Operand) -> bool:
-    """Whether a step must read an array again each time."""
-    if isinstance(array, DeviceArray):
-        return array._memory.in_graph  # reading it waits for the replays
-    return not operand.library.immutable
 
 
 def _release(device: cuda.Device, capsules: list[object]) -> None:

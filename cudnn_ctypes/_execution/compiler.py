@@ -7,15 +7,15 @@ known to the driver.
 import ctypes
 import functools
 import struct
-from collections.abc import Callable
+from collections.abc import Mapping
 from importlib import resources
 from typing import NamedTuple
 
 from cudnn_ctypes._arguments import DType, float_limits
 from cudnn_ctypes._device import cuda
+from cudnn_ctypes._device.launches import Launch
 from cudnn_ctypes._errors import LibraryError, MachineLimitError
 from cudnn_ctypes._install import loader
-from cudnn_ctypes._legacy.handle import BaseHandle
 
 THREADS = 256  # in a block
 _C_TYPES = {
@@ -100,28 +100,19 @@ def packed(*values: float) -> bytes:
 
 
 def prepared(
-    loaded: ctypes.c_void_p, threads: int, call: bytes, settings: bytes
-) -> Callable[[int], None]:
-    """Return a function that launches a kernel on a stream."""
+    loaded: ctypes.c_void_p,
+    threads: int,
+    call: bytes,
+    settings: bytes,
+    stream: ctypes.c_void_p | None = None,
+    places: Mapping[int, tuple[int, int]] = {},
+) -> Launch:
+    """A kernel's launch. `places` has each address's buffer and offset, by its byte in `call`."""
     structs = [ctypes.create_string_buffer(data) for data in (call, settings)]
     arguments = (ctypes.c_void_p * 2)(*map(ctypes.addressof, structs))
-    start, grid = cuda.symbol("cuLaunchKernel"), (-(-threads // THREADS), 1, 1, THREADS, 1, 1)
-
-    def launch(stream: int, _alive: object = structs) -> None:
-        if status := start(loaded, *grid, 0, ctypes.c_void_p(stream), arguments, None):
-            cuda.check("cuLaunchKernel", status)
-
-    return launch
-
-
-def on_handle(
-    handle: BaseHandle, loaded: ctypes.c_void_p, threads: int, call: bytes, settings: bytes
-) -> Callable[[], int]:
-    """The same as one of a plan's launches, on whichever stream the handle has by then."""
-    start = prepared(loaded, threads, call, settings)
-
-    def launch() -> int:
-        start(handle._stream)
-        return 0
-
-    return launch
+    grid = -(-threads // THREADS), 1, 1, THREADS, 1, 1
+    sizes, launch = map(ctypes.c_uint.from_param, (*grid, 0)), cuda.symbol("cuLaunchKernel")
+    start = functools.partial(launch, loaded, *sizes, stream, ctypes.byref(arguments), None)
+    vars(start)["structs"] = structs  # it has only their addresses
+    slots = [(ctypes.c_void_p.from_buffer(structs[0], at), *place) for at, place in places.items()]
+    return Launch(start, functools.partial(cuda.check, "cuLaunchKernel"), slots)

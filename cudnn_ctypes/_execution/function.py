@@ -22,6 +22,7 @@ class ArrayFunction(ABC, Generic[Options]):
     """
 
     options_type: type[Options]
+    is_elementwise = False  # on tensors of one shape and dtype. See `Task.flat_call`.
 
     def __init__(
         self,
@@ -55,10 +56,10 @@ class ArrayFunction(ABC, Generic[Options]):
             raise ArgumentTypeError(f"out must be a tuple of {', '.join(names)}")
         return out
 
-    def returned(self, outputs: tuple[Any, ...]) -> Any:
+    def returned(self, outputs: Sequence[Any]) -> Any:
         """What the public function returns: one output, or a tuple of them."""
         count = len(self.returned_names)
-        return outputs[:count] if count > 1 else outputs[0]
+        return tuple(outputs[:count]) if count > 1 else outputs[0]
 
     @abstractmethod
     def results(self, inputs: Tensors, options: Options) -> Tensors:

@@ -1,16 +1,18 @@
-"""Running a plan on particular arrays, with as little Python as possible on each call."""
+"""Running a plan on any arrays of its layouts, with as little Python as possible on each call."""
 
+import ctypes
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
-from cudnn_ctypes import raw
-from cudnn_ctypes._device import cuda
+from cudnn_ctypes._device import captures, cuda
 from cudnn_ctypes._device.interop import Operand
 from cudnn_ctypes._device.memory import Memory
 from cudnn_ctypes._device.operands import needs_ordering, ordered
 from cudnn_ctypes._execution.tasks import Plan
 from cudnn_ctypes._legacy.leases import Lease
 
-Prepared = list[tuple[str, Callable[[], int]]]  # functions' names, and their launches
+# It takes the address of each array's first element, in a list that nothing changes afterwards.
+Run: TypeAlias = Callable[[list[int]], object]
 
 
 def launcher(
@@ -20,56 +22,70 @@ def launcher(
     lease: Lease,
     result: object = None,
     stream_owner: object = None,
-) -> Callable[[], object]:
+) -> Run:
     """Return a function that runs `plan` on `stream`, and returns `result`.
 
-    Given an object that keeps the stream alive, it keeps cuDNN's workspace between the calls.
+    Given an object that keeps the stream alive, it keeps even a large workspace between the calls.
     """
     handle, device, lock = lease.handle, lease.handle._device, lease.lock
     workspace = -(-max([item.workspace for item in plan.launches], default=0) // 256) * 256
-    bases = [operand.base for operand in operands]
-    prepared: dict[int, Prepared] = {}
+    size, launches = workspace + plan.scratch, [item.prepare(handle) for item in plan.launches]
+    starts = [(launch.start, launch.check) for launch in launches]
+    on_moves = [launch.on_move for launch in launches if launch.on_move]
+    kernel_owners = [launch.kernel_owner for launch in launches if launch.kernel_owner]
+    slots = [
+        (pointer, buffer, offset - (operands[buffer].misalignment if buffer >= 0 else 0))
+        for launch in launches
+        for pointer, buffer, offset in launch.slots
+    ]
+    placed: list[int] | None = None  # what the slots hold, unless `general` wrote them
 
-    def prepare(scratch: int) -> Prepared:
-        if scratch not in prepared:  # the pool mostly hands out the same address again
-            prepared.clear()
-            addresses = [*bases, scratch, scratch + workspace]
-            prepared[scratch] = [(c.function, c.prepare(handle, addresses)) for c in plan.launches]
-        return prepared[scratch]
+    def place(addresses: list[int], scratch: int) -> None:
+        buffers = [*addresses, scratch, scratch + workspace]
+        for pointer, buffer, offset in slots:
+            pointer.value = buffers[buffer] + offset
+        for on_move in on_moves:
+            on_move()
 
-    def general() -> object:
+    def general(addresses: list[int]) -> object:
+        nonlocal placed
         with device.active(), lock, ordered(operands, stream):
-            lease.handle.stream = stream
-            scratch = Memory(workspace + plan.scratch, device, stream, scratch=True)
+            handle.stream, placed = stream, None
+            for owner in kernel_owners if cuda.is_capturing(stream) else ():
+                captures.hold(stream, owner)
+            scratch = Memory(size, device, stream, scratch=True)
             try:
-                for function, call in prepare(scratch.address):
-                    raw.check(function, call())
+                place(addresses, scratch.address)
+                for start, check in starts:
+                    check(start())
             finally:
                 del scratch  # now, while a capture that allocated it is still going on
         return result
 
     if needs_ordering(operands, stream):
         return general
-    kept = None
-    if workspace and stream_owner is not None and stream != cuda.PER_THREAD_STREAM:
-        with device.active():
-            if not cuda.is_capturing(stream):
-                kept = lease.workspace(workspace + plan.scratch, stream, stream_owner)
-    if (workspace or plan.scratch) and not kept:
+    kept = lease.workspace(size, stream, stream_owner) if size else None
+    if size and not kept:
         return general
-    calls, current_context = prepare(kept.address if kept else 0), cuda.driver().cuCtxGetCurrent
+    minds_captures = bool(stream and (kept or kernel_owners))
+    context, get_context = ctypes.c_void_p(), cuda.symbol("cuCtxGetCurrent")
+    into_context = ctypes.byref(context)
 
-    def quick() -> object:
-        if not current_context()[1] == device.context:  # noqa: SIM201  (== is the quicker one)
-            return general()
-        if kept and stream and cuda.is_capturing(stream):  # a graph needs a workspace of its own
-            return general()
+    def quick(addresses: list[int]) -> object:
+        nonlocal placed
         with lock:  # bound steps share a handle, and threads may share a step
+            get_context(into_context)
+            if context.value != device.context or (minds_captures and cuda.is_capturing(stream)):
+                return general(addresses)
             if handle._stream != stream:
                 handle.stream = stream
-            for function, call in calls:
-                if status := call():
-                    raw.check(function, status)
+            if addresses != placed:
+                placed = None  # an interrupt may leave the slots half written
+                place(addresses, kept.address if kept else 0)
+                placed = addresses
+            for start, check in starts:
+                if status := start():
+                    check(status)
         return result
 
     return quick

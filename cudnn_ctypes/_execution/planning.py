@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from cudnn_ctypes._device.interop import Fingerprint, Operand, decode
+from cudnn_ctypes._device.interop import ABSENT, Fingerprint, Operand, decode
 from cudnn_ctypes._device.operands import check_outputs, same_device
 from cudnn_ctypes._device.tensors import Tensor, Tensors
 from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError, StatusError, UnsupportedError
@@ -14,17 +14,20 @@ Pairs = tuple[tuple[str, str], ...]
 
 
 def decoded(function: ArrayFunction[Any], arrays: Sequence[Fingerprint]) -> dict[str, Operand]:
-    """Decode the inputs, and the outputs if they are there."""
-    named = enumerate(zip(function.names, arrays, strict=False))
-    operands = {name: decode(name, fingerprint, index) for index, (name, fingerprint) in named}
+    """Decode the inputs, and the outputs that are there."""
+    operands = {
+        name: decode(name, fingerprint, index)
+        for index, (name, fingerprint) in enumerate(zip(function.names, arrays, strict=True))
+        if fingerprint[1] is not ABSENT or name in function.inputs
+    }
     same_device(operands)
     return operands
 
 
-def in_place_pairs(function: ArrayFunction[Any], arrays: Sequence[Fingerprint]) -> Pairs:
+def in_place_pairs(function: ArrayFunction[Any], addresses: Sequence[int]) -> Pairs:
     """The inputs that start where their output does, each with that output."""
     place, pairs = function.names.index, function.in_place.items()
-    return tuple([(a, b) for a, b in pairs if arrays[place(a)][0] == arrays[place(b)][0]])
+    return tuple([(a, b) for a, b in pairs if addresses[place(a)] == addresses[place(b)]])
 
 
 def results(function: ArrayFunction[Any], options: Any, operands: Mapping[str, Operand]) -> Tensors:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from cudnn_ctypes._arguments import DType, scalar_type
 from cudnn_ctypes._device import cuda
+from cudnn_ctypes._device.launches import Launch
+from cudnn_ctypes._device.tensors import Tensor
 from cudnn_ctypes._device.views import View
 from cudnn_ctypes._execution import compiler
 from cudnn_ctypes._legacy.calls import Blend
@@ -56,25 +58,24 @@ class _Launchable:
     workspace = 0
 
     def __init__(self, call: RepairCall) -> None:
-        repair, self._views, dtype, blend = call
-        watched, self._itemsize = self._views[-1], dtype.itemsize
+        repair, views, dtype, blend = call
+        watched, self._call = views[-1], b""
+        self._places: dict[int, tuple[int, int]] = {}
+        for view in views:
+            self._places[len(self._call)] = Tensor(view, dtype).place
+            self._call += compiler.packed(0, *view.shape, *view.strides)
         pitch = View.packed(watched.shape, watched.order).strides
         scalars = (scalar_type(dtype)(value).value for value in blend)
-        self._call_end = compiler.packed(*pitch, watched.size, watched.is_packed(), *scalars)
+        self._call += compiler.packed(*pitch, watched.size, watched.is_packed(), *scalars)
         self._settings = compiler.packed(*repair.settings)
         self._threads = repair.threads or -(-watched.size * dtype.itemsize // _VECTOR_BYTES)
         code = source(repair.package, repair.function, dtype)
         self._kernel = compiler.kernel(code, cuda.device().ordinal)
 
-    def prepare(self, handle: BaseHandle, addresses: Sequence[int]) -> Callable[[], int]:
-        arrays = (
-            compiler.packed(
-                addresses[view.buffer] + view.offset * self._itemsize, *view.shape, *view.strides
-            )
-            for view in self._views
+    def prepare(self, handle: BaseHandle) -> Launch:
+        return compiler.prepared(
+            self._kernel, self._threads, self._call, self._settings, handle._c_stream, self._places
         )
-        call = b"".join([*arrays, self._call_end])
-        return compiler.on_handle(handle, self._kernel, self._threads, call, self._settings)
 
 
 def source(package: str, function: str, dtype: DType) -> compiler.Source:

@@ -73,6 +73,10 @@ class Task(Placement, ABC):
         """
         return None
 
+    def flat_call(self) -> Call | None:
+        """One call that does this task's work on flat arrays, whatever their length."""
+        return None
+
     def splits(self) -> Iterable[Split]:
         """The ways in which the task falls into independent parts."""
         return ()

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 
@@ -63,7 +64,9 @@ class _Bench:
 
     def times(self, plans: Sequence[Plan]) -> list[float]:
         stream, lease, times = self._stream, self._lease, [math.inf] * len(plans)
-        launches = [launcher(item, self._operands, stream, lease, None, lease) for item in plans]
+        addresses = [operand.pointer for operand in self._operands]
+        runs = [launcher(item, self._operands, stream, lease, None, lease) for item in plans]
+        launches = [functools.partial(run, addresses) for run in runs]
         for count, most in ROUNDS:
             ranked = sorted(range(len(plans)), key=times.__getitem__)[:most]
             racing = {i: launches[i] for i in ranked if times[i] <= MARGIN * min(times)}
@@ -81,7 +84,8 @@ class _Bench:
         for guard in guards:
             cuda.call("cuMemsetD8Async", guard, FILLER, GUARD, self._stream)
         try:
-            launcher(plan(trial), operands, self._stream, self._lease)()
+            run = launcher(plan(trial), operands, self._stream, self._lease, None, self._lease)
+            run([operand.pointer for operand in operands])
         except StatusError:
             return False
         memory.copy(ctypes.addressof(verdict), memory.address, memory.size)

@@ -3,17 +3,19 @@
 import copy
 import ctypes
 import functools
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 from cudnn_ctypes import raw
 from cudnn_ctypes._arguments import DType
-from cudnn_ctypes._device import capabilities, captures, cuda
+from cudnn_ctypes._device import capabilities, cuda
+from cudnn_ctypes._device.launches import Launch, as_pointer
 from cudnn_ctypes._device.tensors import WORKSPACE, Tensor
 from cudnn_ctypes._errors import MachineLimitError, StatusError, UnsupportedError
 from cudnn_ctypes._graph import engines
-from cudnn_ctypes._graph.backend import Descriptor, Node
+from cudnn_ctypes._graph.backend import Node
 from cudnn_ctypes._graph.engines import Engine, ExecutionPlan
+from cudnn_ctypes._graph.variant_pack import VariantPack
 from cudnn_ctypes._legacy.handle import BaseHandle
 from cudnn_ctypes._legacy.leases import thread_lease
 
@@ -118,29 +120,20 @@ class _Launchable(NamedTuple):
     def workspace(self) -> int:
         return self.call.scratch + self.plan.workspace
 
-    def variant_pack(self, addresses: Sequence[int], scalars: Mapping[int, int] = {}) -> Descriptor:
-        """Where the tensors, the workspace and the scalars lie."""
-        tensors = {uid: tensor.address(addresses) for uid, tensor in self.call.tensors.items()}
-        return Descriptor(
-            "VARIANT_PACK",
-            unique_ids=[*scalars, *tensors],
-            data_pointers=[ctypes.c_void_p(at) for at in (*scalars.values(), *tensors.values())],
-            workspace=ctypes.c_void_p(addresses[WORKSPACE] + self.call.scratch),
-        )
-
-    def prepare(self, handle: BaseHandle, addresses: Sequence[int]) -> Callable[[], int]:
+    def prepare(self, handle: BaseHandle) -> Launch:
+        call, plan = self.call, self.plan
         scalars = {
             uid: ctypes.c_int32(value) if isinstance(value, Int32) else ctypes.c_float(value)
-            for uid, value in self.call.scalars.items()
+            for uid, value in call.scalars.items()
         }
-        pack = self.variant_pack(addresses, {k: ctypes.addressof(v) for k, v in scalars.items()})
-        plan, execute = self.plan, raw.undeclared(self.function)
-        arguments = handle.pointer, plan.descriptor.pointer, pack.pointer
+        pack = VariantPack(list(call.tensors), scalars)
+        slots = [(pack.slot(uid), *tensor.place) for uid, tensor in call.tensors.items()]
+        slots.append((pack.workspace, WORKSPACE, call.scratch))
+        owners = (as_pointer(item.pointer.value) for item in (handle, plan.descriptor))
+        execute = functools.partial(raw.undeclared(self.function), *owners, pack.pointer)
 
-        def launch(_alive: object = (pack, scalars)) -> int:
-            if handle._stream and cuda.is_capturing(handle._stream):
-                captures.hold(handle._stream, plan)  # the graph will refer to its kernel
+        def start(_alive: object = pack) -> int:
             with plan.lock:
-                return execute(*arguments)  # type: ignore[no-any-return]
+                return execute()  # type: ignore[no-any-return]
 
-        return launch
+        return Launch(start, functools.partial(raw.check, self.function), slots, pack.renew, plan)

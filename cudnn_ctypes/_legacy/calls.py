@@ -2,11 +2,12 @@
 
 import ctypes
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from cudnn_ctypes import raw
 from cudnn_ctypes._arguments import DType, real, scalar_type
+from cudnn_ctypes._device.launches import Launch, as_pointer
 from cudnn_ctypes._device.tensors import WORKSPACE, Tensor, Tensors
 from cudnn_ctypes._legacy.descriptors import LegacyDescriptor, Recipe, tensor_recipe
 from cudnn_ctypes._legacy.resource import Resource
@@ -71,8 +72,6 @@ class BlendedForm(NamedTuple):
         return LegacyCall(self.function, (*settings, alpha, *data, beta, *described(output)))
 
 
-# ctypes passes what from_param returns as it is, and converts anything else on every call.
-_as_pointer = ctypes.c_void_p.from_param
 descriptor_for = functools.lru_cache(256)(LegacyDescriptor)
 
 
@@ -92,35 +91,37 @@ class _Launchable:
     def __init__(self, call: LegacyCall) -> None:
         self.function, self.workspace = call.function, 0
         self._arguments: list[Any] = [None]
-        self._addresses: list[tuple[int, int, int]] = []  # each one's place, buffer and offset
+        self._places: dict[int, tuple[int, int]] = {}  # of the addresses, by their argument's index
         self._descriptors: list[Resource] = []
         for argument in call.arguments:
             self._add(descriptor_for(argument) if isinstance(argument, Recipe) else argument)
 
     def _add(self, argument: Argument) -> None:
-        place = len(self._arguments)
+        index = len(self._arguments)
         if argument is None:
             self._arguments.append(None)
         elif isinstance(argument, Resource):
             self._descriptors.append(argument)
-            self._arguments.append(_as_pointer(argument.pointer.value))
+            self._arguments.append(as_pointer(argument.pointer.value))
         elif isinstance(argument, Tensor):
-            view, dtype = argument
-            self._addresses.append((place, view.buffer, view.offset * dtype.itemsize))
+            self._places[index] = argument.place
             self._arguments.append(None)
         elif isinstance(argument, Scalar):
             self._arguments.append(ctypes.byref(scalar_type(argument.dtype)(argument.value)))
         elif isinstance(argument, Workspace):
             self.workspace = max(self.workspace, argument.start + argument.size)
-            self._addresses.append((place, WORKSPACE, argument.start))
+            self._places[index] = WORKSPACE, argument.start
             self._arguments += None, ctypes.c_size_t(argument.size)
         else:
             c_type = ctypes.c_double if isinstance(argument, float) else ctypes.c_int
             self._arguments.append(c_type.from_param(argument))
 
-    def prepare(self, handle: Resource, addresses: Sequence[int]) -> Callable[[], int]:
-        arguments = self._arguments.copy()
-        arguments[0] = _as_pointer(handle.pointer.value)
-        for place, buffer, offset in self._addresses:
-            arguments[place] = _as_pointer(addresses[buffer] + offset)
-        return functools.partial(raw.undeclared(self.function), *arguments)
+    def prepare(self, handle: Resource) -> Launch:
+        arguments, slots = self._arguments.copy(), []
+        arguments[0] = as_pointer(handle.pointer.value)
+        for index, place in self._places.items():
+            arguments[index] = pointer = ctypes.c_void_p()
+            slots.append((pointer, *place))
+        start = functools.partial(raw.undeclared(self.function), *arguments)
+        vars(start)["descriptors"] = self._descriptors  # it has only their addresses
+        return Launch(start, functools.partial(raw.check, self.function), slots)

@@ -8,9 +8,11 @@ from typing import Any, Protocol
 from cudnn_ctypes import raw
 from cudnn_ctypes._arguments import DType, Ints
 from cudnn_ctypes._device import cuda
-from cudnn_ctypes._device.interop import READERS, Operand, decode
+from cudnn_ctypes._device.interop import Operand, decode
+from cudnn_ctypes._device.launches import Launch
 from cudnn_ctypes._device.memory import Memory
 from cudnn_ctypes._device.operands import check_outputs, check_overlaps, ordered, same_device
+from cudnn_ctypes._device.readers import READERS
 from cudnn_ctypes._device.tensors import Tensor, Tensors, same_dtype
 from cudnn_ctypes._device.views import View
 from cudnn_ctypes._errors import ArgumentError, ArgumentTypeError, StatusError, UnsupportedError
@@ -41,8 +43,8 @@ class Launchable(Protocol):
     @property
     def workspace(self) -> int: ...
 
-    def prepare(self, handle: "BaseHandle", addresses: Sequence[int]) -> Callable[[], int]:
-        """Return a function that only launches, and gives cuDNN's status."""
+    def prepare(self, handle: "BaseHandle") -> Launch:
+        """Convert its arguments. It runs on whichever stream the handle has by then."""
 
 
 class Call(Protocol):
@@ -63,7 +65,7 @@ class BaseHandle(Resource):
                 super().__init__(create, functools.partial(_destroy, self._device))
         except StatusError as error:
             raise loader.explain_failed_create(error, self._device.ordinal) from None
-        self._stream = 0
+        self._stream, self._c_stream = 0, ctypes.c_void_p()
         self.stream = stream
 
     @property
@@ -81,7 +83,8 @@ class BaseHandle(Resource):
         if handle != self._stream:
             with self._device.active():
                 raw.cudnnSetStream(self.pointer, handle)
-        self._stream, self._stream_owner = handle, stream
+        self._stream = self._c_stream.value = handle
+        self._stream_owner = stream
 
     def _settings(self) -> dict[str, object]:
         return {"device": self.device, "stream": self.stream}
@@ -103,7 +106,7 @@ class BaseHandle(Resource):
         check_overlaps(operands, outputs, in_place)
         for name in outputs:
             if on_write := operands[name].library.on_write:
-                on_write(arrays[name][1])
+                on_write([arrays[name][1]])
         with self._device.active(), ordered(list(operands.values()), self._stream):
             execute(call, self, [operand.base for operand in operands.values()])
 
@@ -132,7 +135,8 @@ def execute(call: Call, handle: BaseHandle, buffers: Sequence[int]) -> None:
     """Launch a call once, just as it is, on the active device."""
     launchable = call.build()
     workspace = Memory(launchable.workspace, handle._device, handle.stream, scratch=True)
-    raw.check(launchable.function, launchable.prepare(handle, [*buffers, workspace.address, 0])())
+    launch = launchable.prepare(handle)
+    launch.check(launch.at([*buffers, workspace.address, 0])())
 
 
 def _destroy(device: cuda.Device, pointer: ctypes.c_void_p) -> None:

@@ -9,10 +9,14 @@ from cudnn_ctypes._device import cuda
 from cudnn_ctypes._device.memory import Memory
 from cudnn_ctypes._legacy.handle import BaseHandle
 
+# Allocating a workspace takes longer than a small call, so a handle keeps one for a few streams.
+SMALL_WORKSPACE, MOST_STREAMS = 2**23, 4
+
 # Destroying a handle waits for the whole device and breaks graph captures, so they are reused.
 _idle: dict[int, list[BaseHandle]] = defaultdict(list)
 _all: list[BaseHandle] = []  # or the collector would close a handle before its lease gives it back
 _private_streams: dict[BaseHandle, int] = {}
+_small_workspaces: dict[BaseHandle, dict[int, Memory]] = defaultdict(dict)
 
 
 class Lease:
@@ -35,15 +39,29 @@ class Lease:
             _private_streams[self.handle] = int(cuda.call("cuStreamCreate", flags))
         return _private_streams[self.handle]
 
-    def workspace(self, size: int, stream: int, owner: object) -> Memory:
-        """Scratch memory that the bound steps on one stream share, and keep while they live."""
-        with self.lock:
+    def workspace(self, size: int, stream: int, owner: object) -> Memory | None:
+        """Scratch memory that launches on one stream share, if it is safe to keep any.
+
+        With an object that keeps the stream alive, it lasts for as long as its users do.
+        """
+        with self.handle._device.active(), self.lock:
+            if stream == cuda.PER_THREAD_STREAM or cuda.is_capturing(stream):
+                return None
+            if owner is None:
+                return self._small_workspace(stream) if size <= SMALL_WORKSPACE else None
             memory = self._workspaces.get(stream)
             if memory is None or memory.size < size:
                 rounded = 1 << (size - 1).bit_length()  # so that few sizes are ever held at once
                 memory = Memory(rounded, self.handle._device, stream, owner)
                 self._workspaces[stream] = memory
             return memory
+
+    def _small_workspace(self, stream: int) -> Memory | None:
+        """It is never freed, since the stream might be gone by then."""
+        kept = _small_workspaces[self.handle]
+        if stream not in kept and len(kept) < MOST_STREAMS:
+            kept[stream] = Memory(SMALL_WORKSPACE, self.handle._device, stream)
+        return kept.get(stream)
 
     def __del__(self) -> None:
         if hasattr(self, "handle"):

@@ -27,8 +27,9 @@ from cudnn_ctypes import (
 )
 from cudnn_ctypes._bindings.prototypes import CHECKED
 from cudnn_ctypes._device import captures, cuda, memory
-from cudnn_ctypes._execution import bind, compiler, dispatch
-from cudnn_ctypes._graph import backend, calls, engines
+from cudnn_ctypes._execution import bind, compiler, dispatch, routes
+from cudnn_ctypes._graph import calls, engines
+from cudnn_ctypes._graph.variant_pack import VariantPack
 from cudnn_ctypes._legacy import leases
 from cudnn_ctypes._operations.convolution import choice
 from cudnn_ctypes._operations.softmax.calls import ALGORITHMS
@@ -158,13 +159,24 @@ class Driver:
 class Symbols:
     """The driver's functions that the wrapper calls through ctypes."""
 
-    def __init__(self, driver):
-        self.driver = driver
+    def __init__(self, driver, errors):
+        self.driver, self.errors = driver, errors
+        words = c_void_p, *[ctypes.c_uint] * 7, c_void_p, c_void_p, c_void_p
+        self._callback = ctypes.CFUNCTYPE(ctypes.c_int, *words)(self._launch)
+        self.cuLaunchKernel = ctypes.cast(self._callback, ctypes.CFUNCTYPE(ctypes.c_int))
+        self.cuLaunchKernel.argtypes = None
 
-    def cuLaunchKernel(self, kernel, blocks, *rest):
+    def _launch(self, kernel, blocks, *rest):
         *_, stream, arguments, _ = rest
-        self.driver.log.append(("repair", stream.value or 0))
-        self.driver.run_repair(self.driver.repairs[kernel.value - 1], blocks, arguments)
+        self.driver.log.append(("repair", stream or 0))
+        try:
+            self.driver.run_repair(self.driver.repairs[kernel - 1], blocks, c_void_p(arguments))
+        except Exception as error:  # ctypes would only print it
+            self.errors.append(error)
+        return 0
+
+    def cuCtxGetCurrent(self, context):
+        context._obj.value = self.driver.cuCtxGetCurrent()[1]
         return 0
 
     def cuEventElapsedTime(self, result, start, end):
@@ -342,8 +354,8 @@ class Kernels(stand_in_norm.BatchNormKernels):
 
 def forget_plans():
     """Make the array functions plan anew, after a change of their limits."""
-    dispatch._thread.launches.clear()
-    dispatch._template.cache_clear()
+    dispatch._thread.routes.clear()
+    routes._first_plan.cache_clear()
     bind._chosen.cache_clear()
 
 
@@ -351,7 +363,6 @@ def forget_devices():
     """Drop all that the wrapper has cached about GPUs."""
     forget_plans()
     for cache in (
-        dispatch._new_outputs,
         leases._leases.lease,
         memory._pool,
         cuda.has_memory_pools,
@@ -363,6 +374,7 @@ def forget_devices():
         raw.undeclared,
     ):
         cache.cache_clear()
+    leases._small_workspaces.clear()
     gc.collect()  # while the driver that made them is still in place
     leases._idle.clear()
     leases._all.clear()
@@ -376,9 +388,9 @@ def install(monkeypatch):
     fake, find = Kernels(driver), raw._find
     forget_devices()
     monkeypatch.setattr(cuda, "_devices", {})
-    monkeypatch.setattr(cuda, "symbol", functools.partial(getattr, Symbols(driver)))
+    monkeypatch.setattr(cuda, "symbol", functools.partial(getattr, Symbols(driver, fake.errors)))
     monkeypatch.setattr(compiler, "compiled", lambda source, capability: source)
-    monkeypatch.setattr(backend.Descriptor, "__init__", stand_in_graph.remembering_init)
+    monkeypatch.setattr(VariantPack, "renew", stand_in_graph.remembering_renew)
     monkeypatch.setattr(engines, "Graph", stand_in_graph.Graph)
     monkeypatch.setattr(cuda, "_started_driver", functools.cache(lambda: driver))
     monkeypatch.setattr(

@@ -22,8 +22,9 @@ from cudnn_ctypes._arguments import DATA_TYPES, key_of
 from cudnn_ctypes._device.memory import unreadable_array
 from cudnn_ctypes._device.views import View
 from cudnn_ctypes._graph import calls
-from cudnn_ctypes._graph.backend import Descriptor, Float32, realised
+from cudnn_ctypes._graph.backend import Float32, realised
 from cudnn_ctypes._graph.engines import Engine
+from cudnn_ctypes._graph.variant_pack import VariantPack
 from cudnn_ctypes._operations.pooling.calls import GRAPH_MODES
 
 _NODES = {
@@ -46,10 +47,11 @@ _NODES = {
 plans, packs = weakref.WeakValueDictionary(), weakref.WeakValueDictionary()
 
 
-def remembering_init(self, kind, _init=Descriptor.__init__, **attributes):
+def remembering_renew(pack, _renew=VariantPack.renew):
     """cuDNN does not give a variant pack's attributes back."""
-    _init(self, kind, **attributes)
-    packs[self.pointer.value] = self
+    _renew(pack)
+    packs[pack.pointer.value] = pack
+    pack.given = dict(zip(pack.uids, pack.addresses, strict=True)), pack.workspace.value
 
 
 class PretendEngine(NamedTuple):
@@ -118,9 +120,7 @@ def _node_name(operation):
 
 def execute(driver, plan, pack):
     """Run a plan on the addresses in a variant pack."""
-    uids, pointers = (packs[pack]._attributes[name] for name in ("unique_ids", "data_pointers"))
-    pointers = [pointer.value for pointer in pointers]
-    addresses, virtual = dict(zip(uids, pointers, strict=True)), {}
+    (addresses, workspace), virtual = packs[pack].given, {}
 
     def array(tensor):
         about = tensor._attributes
@@ -150,7 +150,7 @@ def execute(driver, plan, pack):
             assert {type(value) for value in blend.values()} == {float if is_double else Float32}
             sound = functools.partial(convolve, ports, *(about[name] for name in names), **blend)
             driver.log.append((f"engine {pretend.engine.number}", None))
-            pretend.act(sound, ports, packs[pack]._attributes["workspace"].value)
+            pretend.act(sound, ports, workspace)
         elif "scale_desc" in given:
             stand_in_norm.run_node(given, ports)
         else:

@@ -31,6 +31,7 @@ class Options(NamedTuple):
 
 class _Activation(BlendedFunction[Options]):
     options_type = Options
+    is_elementwise = True
 
     def results(self, inputs: Tensors, options: Options) -> Tensors:
         dtype = same_dtype(inputs)
@@ -108,7 +109,7 @@ def activation(
         Of any rank and layout.
     mode : str
         sigmoid, tanh, relu, clipped_relu, elu or swish; or, through the graph API, identity,
-        abs, softplus, leaky_relu, power, scaled_tanh, exp or gelu.
+        abs, softplus, leaky_relu, power, scaled_tanh, exp, gelu or gelu_tanh.
     coef : float or tuple, optional
         The mode's parameters: the ceiling, ELU's alpha, swish's beta, the leaky slope,
         (a, b, g) for `(a + b x) ** g`, or (a, b) for `b tanh(a x)`.
@@ -122,8 +123,8 @@ def activation(
     engine : "legacy" or "graph", optional
         Either gives cuDNN's own bits. By default, its wrong values are avoided or repaired.
     """
-    options = Options(mode, coef, nan, alpha, beta, engine)
-    return dispatch(FORWARD, options, (x,), (out,), stream)[0]
+    options = mode, coef, nan, alpha, beta, engine
+    return dispatch(FORWARD, options, [x, out], stream)[-1]
 
 
 @BACKWARD.public
@@ -142,5 +143,5 @@ def activation_backward(
     engine: str | None = None,
 ) -> Any:
     """Compute `out = alpha * dy * f'(x) + beta * out`, where `y = f(x)`. See `activation`."""
-    options = Options(mode, coef, nan, alpha, beta, engine)
-    return dispatch(BACKWARD, options, (dy, x, y), (out,), stream)[0]
+    options = mode, coef, nan, alpha, beta, engine
+    return dispatch(BACKWARD, options, [dy, x, y, out], stream)[-1]

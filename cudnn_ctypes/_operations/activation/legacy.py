@@ -8,6 +8,8 @@ from cudnn_ctypes._device.views import simplified
 from cudnn_ctypes._execution.blended import BlendedTask
 from cudnn_ctypes._execution.repairs import Repair
 from cudnn_ctypes._execution.tasks import Task, flattened, power_of_two_within
+from cudnn_ctypes._legacy.calls import LegacyCall
+from cudnn_ctypes._legacy.flat import FlatCall
 from cudnn_ctypes._legacy.handle import Call
 from cudnn_ctypes._operations.activation.calls import FORMS, recipe
 from cudnn_ctypes._operations.activation.expressions import Expression
@@ -42,9 +44,13 @@ class LegacyActivation(BlendedTask):
         shared = {field.name: getattr(head, field.name) for field in fields(BlendedTask)}
         return [GraphActivation(formula=self.formula, tiled=False, **shared), rest]
 
-    def cudnn_calls(self) -> Iterable[Call]:
+    def cudnn_calls(self) -> Iterable[LegacyCall]:
         settings, tensors = recipe(self.mode, self.coef, self.nan), flattened(self.views)
         yield FORMS[self.direction].call([settings], self.legacy_tensors(tensors), self.blend)
+
+    def flat_call(self) -> Call | None:
+        (call,) = self.cudnn_calls()
+        return None if self.is_repaired and self.repair() else FlatCall(call)
 
     def repair(self) -> Repair | None:
         if not gives_wrong_values(self.mode, self.direction):

@@ -116,6 +116,11 @@ def _engine(given: int | str | None) -> int | Engine | str:
     return given if is_legacy else Engine.named(given)
 
 
+def _exact(shape: Any) -> Any:
+    """PyTorch's shapes are a subclass of tuple, which would miss the quick way in `dispatch`."""
+    return tuple(shape) if isinstance(shape, tuple) else shape
+
+
 FORWARD = _Convolution("forward", ["x", "w"])
 WITH_BIAS = _Convolution("forward", ["x", "w", "bias"])
 BACKWARD_DATA = _Convolution("backward_data", ["dy", "w"])
@@ -164,11 +169,10 @@ def convolution(
 
     See `activation` for the other parameters.
     """
-    options = Options(
-        stride, padding, dilation, groups, tf32, alpha, beta, engine, None, activation
-    )
-    function, inputs = (FORWARD, (x, w)) if bias is None else (WITH_BIAS, (x, w, bias))
-    return dispatch(function, options, inputs, (out,), stream)[0]
+    options = stride, padding, dilation, groups, tf32, alpha, beta, engine, None, activation
+    if bias is None:
+        return dispatch(FORWARD, options, [x, w, out], stream)[-1]
+    return dispatch(WITH_BIAS, options, [x, w, bias, out], stream)[-1]
 
 
 @BACKWARD_DATA.public
@@ -189,8 +193,8 @@ def convolution_backward_data(
     engine: int | str | None = None,
 ) -> Any:
     """Compute the gradient of x, which is also the transposed convolution. See `convolution`."""
-    options = Options(stride, padding, dilation, groups, tf32, alpha, beta, engine, x_shape)
-    return dispatch(BACKWARD_DATA, options, (dy, w), (out,), stream)[0]
+    options = stride, padding, dilation, groups, tf32, alpha, beta, engine, _exact(x_shape)
+    return dispatch(BACKWARD_DATA, options, [dy, w, out], stream)[-1]
 
 
 @BACKWARD_FILTER.public
@@ -211,5 +215,5 @@ def convolution_backward_filter(
     engine: int | str | None = None,
 ) -> Any:
     """Compute the gradient of w. See `convolution`."""
-    options = Options(stride, padding, dilation, groups, tf32, alpha, beta, engine, w_shape)
-    return dispatch(BACKWARD_FILTER, options, (dy, x), (out,), stream)[0]
+    options = stride, padding, dilation, groups, tf32, alpha, beta, engine, _exact(w_shape)
+    return dispatch(BACKWARD_FILTER, options, [dy, x, out], stream)[-1]

@@ -1,13 +1,13 @@
 """Checking an engine on exact data, at its real size, before `bind` trusts it."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from cudnn_ctypes._arguments import float_limits
 from cudnn_ctypes._device import cuda
-from cudnn_ctypes._device.tensors import Tensor
+from cudnn_ctypes._device.launches import Launch
 from cudnn_ctypes._device.views import View
 from cudnn_ctypes._execution import compiler
 from cudnn_ctypes._execution.blended import OUT
@@ -51,23 +51,28 @@ class _Kernel(NamedTuple):
     def build(self) -> "_Kernel":
         return self
 
-    def prepare(self, handle: BaseHandle, addresses: Sequence[int]) -> Callable[[], int]:
-        tensors = [self.problem.tensors.get(part, self.problem.tensors["y"]) for part in _PARTS]
-        call = [value for tensor in tensors for value in _fields(tensor, addresses)]
+    def prepare(self, handle: BaseHandle) -> Launch:
+        call, places = b"", {}
+        for part in _PARTS:
+            tensor = self.problem.tensors.get(part, self.problem.tensors["y"])
+            places[len(call)] = tensor.place
+            call += compiler.packed(0, *_layout(tensor.view))
+        places[len(call)] = self.verdict.buffer, 0
         source = compiler.Source(((__package__, "trial.cu"),), self.function, self.problem.dtype)
-        return compiler.on_handle(
-            handle,
+        return compiler.prepared(
             compiler.kernel(source, cuda.device().ordinal),
             self.threads,
-            compiler.packed(*call, addresses[self.verdict.buffer]),
+            call + compiler.packed(0),
             compiler.packed(*_settings(self.problem), _PARTS.index(self.part)),
+            handle._c_stream,
+            places,
         )
 
 
-def _fields(tensor: Tensor, addresses: Sequence[int]) -> list[int]:
-    view = tensor.view._replace(offset=0)
+def _layout(view: View) -> list[int]:
+    view = view._replace(offset=0)
     view = view if len(view.shape) == 5 else view.select((0, 1, None, 2, 3))
-    return [tensor.address(addresses), *view.shape, *view.strides, *view.bounds]
+    return [*view.shape, *view.strides, *view.bounds]
 
 
 def _settings(problem: Problem) -> list[float]:

@@ -154,11 +154,11 @@ def norm(
     """
     present = bias is not None, False, False, running_mean is not None, running_var is not None
     function = _variant("forward", str(mode), training, *present)
-    arrays = (x, scale, bias, running_mean, running_var)
-    outputs = function.all_outputs(out, running_mean, running_var)
-    options = Options(mode, epsilon, engine, momentum)
-    inputs = arrays[: len(function.inputs)]
-    return function.returned(dispatch(function, options, inputs, outputs, stream))
+    count = len(function.inputs)
+    arrays = [x, scale, bias, running_mean, running_var][:count]
+    arrays += function.all_outputs(out, running_mean, running_var)
+    dispatch(function, (mode, epsilon, engine, momentum), arrays, stream)
+    return function.returned(arrays[count:])
 
 
 @BACKWARD.public
@@ -181,6 +181,7 @@ def norm_backward(
     """
     present = False, mean is not None, inverse_std is not None, False, False
     function = _variant("backward", str(mode), None, *present)
-    inputs = dy, x, scale, *[array for array in (mean, inverse_std) if array is not None]
-    options = Options(mode, epsilon, engine)
-    return dispatch(function, options, inputs, function.all_outputs(out), stream)
+    saved = [array for array in (mean, inverse_std) if array is not None]
+    arrays = [dy, x, scale, *saved, *function.all_outputs(out)]
+    dispatch(function, (mode, epsilon, engine), arrays, stream)
+    return function.returned(arrays[len(function.inputs) :])

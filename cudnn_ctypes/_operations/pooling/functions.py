@@ -106,8 +106,8 @@ def pool(
 
     See `activation` for the other parameters.
     """
-    options = Options(mode, window, stride, padding, ceil_mode, alpha, beta, engine, nan)
-    return dispatch(FORWARD, options, (x,), (out,), stream)[0]
+    options = mode, window, stride, padding, ceil_mode, alpha, beta, engine, nan
+    return dispatch(FORWARD, options, [x, out], stream)[-1]
 
 
 @BACKWARD.public
@@ -131,5 +131,5 @@ def pool_backward(
 
     In max pooling, the first of tied maxima gets the gradient. See `pool`.
     """
-    options = Options(mode, window, stride, padding, ceil_mode, alpha, beta, engine)
-    return dispatch(BACKWARD, options, (dy, x, y), (out,), stream)[0]
+    options = mode, window, stride, padding, ceil_mode, alpha, beta, engine
+    return dispatch(BACKWARD, options, [dy, x, y, out], stream)[-1]

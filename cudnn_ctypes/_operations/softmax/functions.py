@@ -70,8 +70,8 @@ def softmax(
     it leaves out the repair of masked rows and large logarithms.
     See `activation` for the other parameters.
     """
-    options = Options(axis, algorithm, alpha, beta, engine)
-    return dispatch(FORWARD, options, (x,), (out,), stream)[0]
+    options = axis, algorithm, alpha, beta, engine
+    return dispatch(FORWARD, options, [x, out], stream)[-1]
 
 
 @BACKWARD.public
@@ -91,5 +91,5 @@ def softmax_backward(
 
     `out` may be `dy`. See `softmax`.
     """
-    options = Options(axis, algorithm, alpha, beta, engine)
-    return dispatch(BACKWARD, options, (dy, y), (out,), stream)[0]
+    options = axis, algorithm, alpha, beta, engine
+    return dispatch(BACKWARD, options, [dy, y, out], stream)[-1]

@@ -77,8 +77,7 @@ def test_a_graph_gets_the_attributes_that_the_wrapper_sets(built, word, monkeypa
     uids = lists[raw.CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS]
     places = dict(zip(uids, lists[raw.CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS], strict=True))
     assert places == dict.fromkeys(call.scalars, -1) | {
-        uid: -1 if tensor.view.buffer else tensor.address([0])
-        for uid, tensor in call.tensors.items()
+        uid: -1 if tensor.view.buffer else tensor.place[1] for uid, tensor in call.tensors.items()
     }
 
 

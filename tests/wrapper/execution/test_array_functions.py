@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import cudnn_ctypes as cudnn
 from cudnn_ctypes._device.array import array_over
 from cudnn_ctypes._device.views import View
-from cudnn_ctypes._execution import dispatch
+from cudnn_ctypes._execution import dispatch, routes
 
 pytestmark = pytest.mark.usefixtures("any_gpu")
 X = np.random.default_rng(0).normal(size=(2, 3, 4, 5)).astype(np.float32)
@@ -210,8 +210,8 @@ def test_caches_are_bounded():
     x = on_gpu(np.ones(1500))
     for size in range(1, 1500):
         cudnn.activation(x[:size], "relu", out=x[:size])
-    assert len(dispatch._thread.launches) <= dispatch.CACHED_LAUNCHES < 1499
-    assert dispatch._template.cache_info().currsize <= dispatch.CACHED_PLANS
+    assert len(dispatch._thread.routes) <= dispatch.CACHED_ROUTES < 1499
+    assert routes._first_plan.cache_info().currsize <= routes.CACHED_PLANS
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

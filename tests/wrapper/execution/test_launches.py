@@ -10,6 +10,7 @@ from cudnn_ctypes._device.views import View
 from cudnn_ctypes._execution.tasks import plan
 from cudnn_ctypes._graph import engines
 from cudnn_ctypes._internal.calls import Blend, Windows, pooling
+from cudnn_ctypes._legacy import leases
 from cudnn_ctypes._operations.pooling.legacy import Pooling
 
 X = np.linspace(-4, 4, 24, dtype=np.float32).reshape(2, 3, 4)
@@ -189,12 +190,29 @@ def test_what_a_capture_allocates_lives_as_long_as_its_graph(stand_in):
     assert len(driver.allocations) == 1
 
 
-def test_a_gpu_with_no_memory_pools(stand_in):
+def test_a_gpu_with_no_memory_pools(stand_in, monkeypatch):
+    monkeypatch.setattr(leases, "SMALL_WORKSPACE", 0)
     stand_in.driver.attributes["SUPPORTED"] = 0
     x = cudnn.to_device(X)
     log, y = logged(stand_in, lambda: cudnn.activation(x[::-1], "relu"))
     assert log[-2:] == [("synchronize", "device"), ("free", "at once")]  # the staged copy
     assert_array_equal(y.numpy(), X[::-1].clip(0))
+
+
+def test_only_a_few_streams_keep_a_workspace(stand_in):
+    for stream in range(10, 30):
+        y = cudnn.softmax(cudnn.to_device(X, stream=stream)[::-1])
+        assert_allclose(y.numpy().sum(-1), 1, rtol=1e-6)
+    assert len(stand_in.driver.allocations) == leases.MOST_STREAMS + 1
+
+
+def test_a_capture_does_not_get_the_kept_workspace(stand_in):
+    x, out = cudnn.to_device(X, stream=7)[::-1], cudnn.to_device(X, stream=7)
+    for capturing in None, None, 7, None:
+        stand_in.driver.capturing = capturing
+        log, _ = logged(stand_in, lambda: cudnn.activation(x, "relu", out=out, beta=1))
+        assert (("free", 7) in log) == bool(capturing)
+    assert_allclose(out.numpy(), X + 4 * X[::-1].clip(0), rtol=1e-6)
 
 
 def test_memory_made_on_the_per_thread_stream_is_ordered_for_other_threads(stand_in):

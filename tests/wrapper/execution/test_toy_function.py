@@ -55,7 +55,8 @@ TWO_COPIES = TwoCopies("forward", ["x"], ["scaled", "turned"], in_place={})
 
 @TWO_COPIES.public
 def two_copies(x, factor, *, out=None, stream=None):
-    return dispatch(TWO_COPIES, Options(factor), (x,), TWO_COPIES.unpacked(out), stream)
+    arrays = dispatch(TWO_COPIES, (factor,), [x, *TWO_COPIES.unpacked(out)], stream)
+    return TWO_COPIES.returned(arrays[1:])
 
 
 def check(outputs, host):
