@@ -10,7 +10,7 @@ import sys
 
 import cupy
 import torch
-from operations import Bare, operations
+from operations import OPERATIONS
 from timing import gpu_microseconds, header, heading, random, row, with_bar
 from torch.nn import functional
 
@@ -43,17 +43,17 @@ def all_operations():
         "One-shot calls on float32 (37, 61, 222, 226), in GB/s of inputs read and output written"
     )
     header("operation", "bare cuDNN", "on PyTorch arrays", "on CuPy arrays", "PyTorch", "copy")
-    for name, operation in with_bar(operations((37, 61, 222, 226), torch.float32).items()):
-        bare, (*inputs, out) = Bare(*operation.bare), operation.tensors
-        source, copy = (torch.empty_like(max(operation.tensors, key=torch.numel)) for _ in range(2))
-        calls = {"bare": bare.call}
+    for name, operation in with_bar(list(OPERATIONS.items())[:6]):
+        *_, out = tensors = operation.arrays((37, 61, 222, 226))
+        source, copy = (torch.empty_like(max(tensors, key=torch.numel)) for _ in range(2))
+        bare = functools.partial(operation.function, engine="legacy")
+        calls = {"bare": functools.partial(operation.ours, bare, *tensors)}
         for kind in torch, cupy:
-            arguments = [*map(kind.from_dlpack, inputs), *operation.options]
-            calls[kind] = functools.partial(
-                operation.function, *arguments, out=kind.from_dlpack(out)
-            )
-        calls |= {"PyTorch": operation.torch_call, "copy": functools.partial(copy.copy_, source)}
-        times, moved = gpu_microseconds(calls), sum(tensor.nbytes for tensor in operation.tensors)
+            arrays = map(kind.from_dlpack, tensors)
+            calls[kind] = functools.partial(operation.ours, operation.function, *arrays)
+        calls["PyTorch"] = functools.partial(operation.theirs, *tensors)
+        calls["copy"] = functools.partial(copy.copy_, source)
+        times, moved = gpu_microseconds(calls), sum(tensor.nbytes for tensor in tensors)
         if name == "tanh backward":
             moved -= out.nbytes  # x is not needed
         copied = 2 * source.nbytes / times.pop("copy")

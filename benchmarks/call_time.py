@@ -1,96 +1,96 @@
-"""Host time for one call on a tiny array, beside a C loop, PyTorch and CuPy.
+"""Host time for one call on tiny arrays, beside PyTorch, CuPy and a C loop.
 
-Needs a GPU, a C compiler, PyTorch, CuPy, Numba and JAX.
+Arguments name the parts: forms, bound, others and imports. Needs a GPU, a C compiler, PyTorch and
+CuPy, and for `others` Numba and JAX.
 """
 
-import ctypes
+import functools
 import itertools
 import os
 import statistics
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 import cupy
-import torch
-from operations import Bare, operations
+import floor
+from operations import KINDS, OPERATIONS
 from timing import header, heading, host_microseconds, row, with_bar
 
 import cudnn_ctypes as cudnn
 
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-SHAPE, IN_C = (2, 3, 6, 10), 100
+SHAPE = (2, 3, 6, 10)
+ROUNDS = 9
+# For each form: the sets of arrays that it goes through, and the calls in a round.
+FORMS = {
+    "the same arrays, with `out=`": (1, 200),
+    "a new output": (1, 200),
+    "new addresses on every call": (50, 200),
+    "a new shape on every call": (ROUNDS * 9, 8),  # one more call starts each round
+}
 
 
-def c_loop():
-    with tempfile.TemporaryDirectory() as folder:
-        source, library = Path(__file__).with_name("floor.c"), f"{folder}/floor.so"
-        subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", library], check=True)
-        return ctypes.CDLL(library).repeat
+def in_turn(call, sets, *first):
+    """Each call takes the next set of arrays, with no Python code in between."""
+    return itertools.starmap(call, itertools.cycle([(*first, *item) for item in sets])).__next__
 
 
-def kinds():
+def timed_form(name, form):
+    operation, (sets, count) = OPERATIONS[name], FORMS[form]
+    unseen = ((2, 3, *plane) for plane in itertools.product(range(4, 44), range(11, 23)))
+    shapes = unseen if "shape" in form else itertools.repeat(SHAPE)
+
+    def arrays(kind):
+        return [operation.arrays(next(shapes), kind, "output" not in form) for _ in range(sets)]
+
+    calls = {"torch": in_turn(operation.theirs, arrays("PyTorch"))}
+    calls |= {kind: in_turn(operation.ours, arrays(kind), operation.function) for kind in KINDS}
+    if name == "tanh":
+        calls["cupy"] = in_turn(lambda x, out: cupy.tanh(x, out=out), arrays("CuPy"))
+    return host_microseconds(calls, ROUNDS, count)
+
+
+def forms():
+    heading("Host time for one call, in us: PyTorch's own / ours on PyTorch, CuPy and own arrays")
+    header("operation", *FORMS)
+    for name in with_bar(OPERATIONS):
+        times = [timed_form(name, form) for form in FORMS]
+        ours = (", ".join(_rounded(time[kind]) for kind in KINDS) for time in times)
+        row(
+            name, *(f"{_rounded(t['torch'])} / {text}" for t, text in zip(times, ours, strict=True))
+        )
+        if "cupy" in times[0]:
+            row(f"CuPy's own {name}", *(_rounded(time["cupy"]) for time in times))
+
+
+def _rounded(time):
+    return f"{time:.1f}" if time < 100 else f"{time:.0f}"
+
+
+def bound():
+    heading("Host time for a bound call, in us, and beyond the C loop for each launch")
+    header("operation", "launches", "C loop", "PyTorch", *(f"on {kind} arrays" for kind in KINDS))
+    for name, operation in with_bar(OPERATIONS.items()):
+        bind = functools.partial(operation.ours, functools.partial(cudnn.bind, operation.function))
+        calls = {kind: bind(*operation.arrays(SHAPE, kind)) for kind in KINDS}
+        calls["torch"] = in_turn(operation.theirs, [operation.arrays(SHAPE)])
+        loop, launches = floor.c_loop(functools.partial(bind, *operation.arrays(SHAPE, "own")))
+        times = host_microseconds(calls | {"C": loop}, weights={"C": floor.REPEATS}, count=200)
+        ours = (f"{times[k]:.1f} ({(times[k] - times['C']) / launches:+.1f})" for k in KINDS)
+        row(name, launches, f"{times['C']:.1f}", f"{times['torch']:.1f}", *ours)
+
+
+def others():
     import jax.numpy as jnp
     import numba.cuda
 
-    return {
-        "PyTorch": lambda t: t,
-        "CuPy": cupy.from_dlpack,
-        "own": lambda t: cudnn.to_device(t.cpu().numpy()),
-        "Numba": lambda t: numba.cuda.to_device(t.cpu().numpy()),
-        "JAX": lambda t: jnp.asarray(t.cpu().numpy()),
-    }
-
-
-def written_out(function, arguments, out):
-    """The call as a user writes it, with no unpacking of arguments to pay for."""
-    names = {f"a{i}": value for i, value in enumerate(arguments)}
-    return eval(f"lambda: f({', '.join(names)}, out=out)", {"f": function, "out": out, **names})
-
-
-def calls():
-    heading("Host time for one call, in us: bound / one-shot with out=")
-    repeat, converters = c_loop(), kinds()
-    header("operation", "C loop", "PyTorch", "CuPy", *(f"on {kind} arrays" for kind in converters))
-    for name, operation in with_bar(operations(SHAPE, torch.float32).items()):
-        bare = Bare(*operation.bare)
-        words = (ctypes.c_ssize_t * 12)(*bare.words)
-        rivals = {"torch": operation.torch_call, "cupy": operation.cupy_call or (lambda: None)}
-        for kind, convert in converters.items():
-            *inputs, out = operation.tensors
-            arguments = [*map(convert, inputs), *operation.options]
-            out = converters["own" if kind == "JAX" else kind](out)
-            rivals[kind, "bound"] = cudnn.bind(operation.function, *arguments, out=out)
-            rivals[kind, "once"] = written_out(operation.function, arguments, out)
-        times = host_microseconds(rivals)
-        in_c = {"C": lambda: repeat(bare.function, words, IN_C)}  # noqa: B023
-        floor = host_microseconds(in_c, count=4)["C"] / IN_C
-        ours = (f"{times[kind, 'bound']:.2f} / {times[kind, 'once']:.2f}" for kind in converters)
-        ufunc = f"{times['cupy']:.2f}" if operation.cupy_call else ""
-        row(name, f"{floor:.2f}", f"{times['torch']:.2f}", ufunc, *ours)
-
-
-def uncached():
-    heading("Host time for tanh on PyTorch arrays where the caches help less, in us")
-    x, out = torch.randn(2, 4096, 64, device="cuda")
-    rows = itertools.cycle(list(zip(x, out, strict=True)))
-    sizes = itertools.cycle([(x.view(-1)[:n], out.view(-1)[:n]) for n in range(1, 4097)])
-    small = x[0]
-    cases = {
-        "a new output": lambda f: f(small, None),
-        "new addresses on every call": lambda f: f(*next(rows)),
-        "a new shape on every call": lambda f: f(*next(sizes)),
-    }
-    header("call", "cudnn_ctypes", "PyTorch")
-    for name, case in cases.items():
-        times = host_microseconds(
-            {
-                "ours": lambda: case(lambda a, b: cudnn.activation(a, "tanh", out=b)),  # noqa: B023
-                "torch": lambda: case(lambda a, b: torch.tanh(a, out=b)),  # noqa: B023
-            }
-        )
-        row(name, f"{times['ours']:.1f}", f"{times['torch']:.1f}")
+    heading("Host time for tanh on other libraries' arrays, in us")
+    header("input", "bound", "one-shot")
+    x, out = OPERATIONS["tanh"].arrays(SHAPE, "own")
+    for name, convert in ("Numba", numba.cuda.to_device), ("JAX", jnp.asarray):
+        call = functools.partial(cudnn.activation, convert(x.numpy()), "tanh", out=out)
+        times = host_microseconds({0: cudnn.bind(call.func, *call.args, out=out), 1: call})
+        row(name, *map(_rounded, times.values()))
 
 
 def imports():
@@ -102,6 +102,6 @@ def imports():
 
 
 if __name__ == "__main__":
-    calls()
-    uncached()
-    imports()
+    parts = {part.__name__: part for part in (forms, bound, others, imports)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -1,7 +1,7 @@
 """Convolution beside PyTorch: checking every engine, and the bound calls.
 
-Arguments name the parts: checking, checking-256, host, gpu and fused. `--quick` takes every fourth
-layer, and `--each` lists those that are slower. Needs a GPU, PyTorch and CuPy.
+Arguments name the parts: checking, checking-256, gpu and fused. `--quick` takes every fourth
+layer, and `--each` lists those that are slower. Needs a GPU and PyTorch.
 """
 
 import contextlib
@@ -14,19 +14,16 @@ import time
 from pathlib import Path
 from unittest import mock
 
-import cupy
 import torch
 from suite_time import command
-from timing import gpu_microseconds, header, heading, host_microseconds, random, row, with_bar
+from timing import gpu_microseconds, header, heading, random, row, with_bar
 from torch.nn import functional
 
 import cudnn_ctypes as cudnn
 from conformance import results_file
 from conformance.cases import ids
 from conformance.operations.convolution import geometry, problems
-from cudnn_ctypes._device import cuda
 from cudnn_ctypes._execution import bind
-from cudnn_ctypes._internal.calls import Memory
 from cudnn_ctypes._operations.convolution import choice, tasks
 from cudnn_ctypes._operations.convolution.calls import keeps_precision
 
@@ -79,8 +76,8 @@ class Layer:
         self.settings["groups"], self.tf32 = case["groups"], tf32
         self.kernel = functools.partial(getattr(functional, f"conv{len(stride)}d"), **self.settings)
 
-    def ours(self, direction, convert=lambda array: array, **more):
-        x, w, y = map(convert, (self.x, self.w, self.y))
+    def ours(self, direction, **more):
+        x, w, y = self.x, self.w, self.y
         function, *arguments = {
             "forward": (cudnn.convolution, x, w),
             "backward_data": (cudnn.convolution_backward_data, y, w, x.shape),
@@ -100,32 +97,6 @@ class Layer:
 
 def cases(texts):
     return [ids.parse(case_id) for case_id in layer_ids(texts, ["forward"])]
-
-
-def host():
-    heading("Host time for a tiny float16 convolution, in us")
-    (case,) = cases(["1x8x8x8/filters=8/window=3/padding=1"])
-    layer, plans, fastest = Layer(case, torch.float16, "NHWC"), [], bind.fastest
-    kinds = {
-        "our arrays": lambda t: cudnn.to_device(t.movedim(1, -1).cpu()).transpose(0, 3, 1, 2),
-        "CuPy arrays": cupy.from_dlpack,
-        "PyTorch tensors": lambda t: t,
-    }
-    bind.fastest = lambda *given: plans.append(fastest(*given)) or plans[0]
-    calls = {f"bound, on {kind}": layer.ours("forward", to) for kind, to in kinds.items()}
-    bind.fastest = fastest
-    (launchable,), handle = plans[0].launches, cudnn.Handle()
-    workspace = Memory(launchable.workspace, cuda.device(), 0)
-    addresses = [array.data_ptr() for array in (layer.x, layer.w, layer.y)]
-    pack = launchable.variant_pack([*addresses, workspace.address, 0])
-    pointers = handle.pointer, launchable.plan.descriptor.pointer, pack.pointer
-    calls["bare"] = functools.partial(cudnn.raw.undeclared("cudnnBackendExecute"), *pointers)
-    calls["one-shot, with out="] = lambda: cudnn.convolution(
-        layer.x, layer.w, padding=1, out=layer.y
-    )
-    calls["PyTorch"] = lambda: functional.conv2d(layer.x, layer.w, None, 1, 1)
-    for name, microseconds in host_microseconds(calls, count=200).items():
-        row(name, f"{microseconds:.2f}")
 
 
 def summary(title, ratios):
@@ -209,7 +180,6 @@ if __name__ == "__main__":
     parts = {
         "checking": checking,
         "checking-256": lambda: checked(layer_ids(problems.resnet_50(256), geometry.DIRECTIONS)),
-        "host": host,
         "gpu": lambda: compared("PyTorch's GPU time over a bound call's", plain, step),
         "fused": lambda: compared("The same with a bias and ReLU", with_bias_and_relu, step),
     }

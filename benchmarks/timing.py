@@ -38,16 +38,21 @@ def with_bar(items):
     )
 
 
-def host_microseconds(calls, rounds=15, count=400):
-    """The host's time for each of `calls`: the median of rounds that take turns."""
+def host_microseconds(calls, rounds=15, count=400, weights=None, waits=False):
+    """The host's time for each of `calls`: the median of rounds that take turns.
+
+    `weights` has those that stand for several calls. With `waits`, the GPU must also finish.
+    """
     times = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
             call()
             torch.cuda.synchronize()  # the queue of launches must never fill
             start = time.perf_counter()
-            for _ in range(count):
+            for _ in range(count // (weights or {}).get(name, 1)):
                 call()
+            if waits:
+                torch.cuda.synchronize()
             times[name].append((time.perf_counter() - start) / count * 1e6)
     return {name: statistics.median(values) for name, values in times.items()}
 
