@@ -15,7 +15,12 @@ from conformance.judging.finding import Finding, FindingError
 from conformance.judging.judge import Tally, digest
 from conformance.results import Result, Status, worst_deviation
 from conformance.targets import CUDNN_TARGETS
-from conformance.targets.base import StrayWriteError, Target, stop_if_context_is_lost
+from conformance.targets.base import (
+    ArenaMemoryError,
+    StrayWriteError,
+    Target,
+    stop_if_context_is_lost,
+)
 from cudnn_ctypes import StatusError
 
 
@@ -165,7 +170,7 @@ def attempt(target: Target, case: Case, arena: Arena, outputs_only: bool = False
 
 def finding_of(error: BaseException, target: Target) -> Finding:
     """What a target's exception says of it. Those that say nothing are raised again."""
-    if isinstance(error, MemoryError) and target.works_on_a_copy:
+    if isinstance(error, MemoryError if target.works_on_a_copy else ArenaMemoryError):
         raise error  # the memory that ran out is the suite's own
     stop_if_context_is_lost(error)
     if isinstance(error, StatusError):

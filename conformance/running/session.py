@@ -26,6 +26,7 @@ MOST_WORKERS = 16
 WORKER_BYTES = 2**30  # of host memory, and of GPU memory with a context
 HOST_SIDE = "numpy+host"  # the numpy target, with the host/ cases on the real libcudnn
 _CPU_TARGETS = ("numpy", "torch-cpu")
+_OPTIONAL_PACKAGES = {"torch": "PyTorch", "cupy": "CuPy", "triton": "Triton"}
 
 
 class Setup(NamedTuple):
@@ -67,8 +68,9 @@ class _Opened(NamedTuple):
 
 def _open(setup: Setup) -> _Opened:
     try:
-        facts, free = worker_target(setup.target).describe(), None
-        if setup.target in targets.GPU_TARGETS:
+        target = worker_target(setup.target)
+        facts, free = target.describe(), None
+        if target.uses_gpu:
             with cuda.device().active():
                 free = cuda.call("cuMemGetInfo")[0]
         return _Opened(setup.target, facts, gpu_bytes=free)
@@ -95,8 +97,8 @@ def _try_to_open(setup: Setup) -> _Opened | UsageError:
             return _Opened(None, untested=f"The GPU is taken, or its use is prohibited: {error}.")
         return _Opened(None, untested=f"{error} See `cudnn-conformance report`.", is_broken=True)
     except (Exception, SystemExit) as error:
-        if isinstance(error, ModuleNotFoundError) and error.name == "torch":
-            return _Opened(None, untested="PyTorch is not installed.")
+        if isinstance(error, ModuleNotFoundError) and error.name in _OPTIONAL_PACKAGES:
+            return _Opened(None, untested=f"{_OPTIONAL_PACKAGES[error.name]} is not installed.")
         return _Opened(None, untested=traceback.format_exc(), is_broken=True)
 
 

@@ -87,23 +87,26 @@ def describe_software() -> dict[str, Any]:
 
 
 def describe_cudnn(device: int | None) -> dict[str, Any]:
-    """Describe the cuDNN in use and, if one is given, the GPU. Its memory is in bytes."""
+    """Describe the cuDNN in use and, if one is given, the GPU."""
     library = loader.load()
     facts: dict[str, Any] = {
         "cudnn": cudnn_version_text(library.build.version),
         "cudnn_path": str(library.path),
         "cudnn_cuda": cuda_version_text(library.build.cuda) if library.build.cuda else None,
     }
-    if device is not None:
-        gpu = cuda.device_infos()[device]
-        facts |= {
-            "driver": hardware.describe_driver(),
-            "device": device,
-            "gpu": gpu.name,
-            "compute_capability": gpu.compute_capability,
-            "gpu_memory": gpu.memory,
-        }
-    return facts
+    return facts if device is None else facts | describe_gpu(device)
+
+
+def describe_gpu(device: int) -> dict[str, Any]:
+    """Describe a GPU and its driver. Its memory is in bytes."""
+    gpu = cuda.device_infos()[device]
+    return {
+        "driver": hardware.describe_driver(),
+        "device": device,
+        "gpu": gpu.name,
+        "compute_capability": gpu.compute_capability,
+        "gpu_memory": gpu.memory,
+    }
 
 
 def _installed_version(name: str) -> str | None:

@@ -36,6 +36,7 @@ class Sighting(NamedTuple):
 class Target(ABC):
     name: str
     has_host_side = False  # whether the host/ cases apply
+    uses_gpu = False  # as far as the suite knows
     works_on_a_copy = False  # of the arena, which the suite makes on the GPU
 
     @abstractmethod
@@ -106,6 +107,9 @@ class ModuleTarget(Target):
         self._scope.decline_if_outside(case)
         for name in arena.written if outputs_only else ():
             arena.poison(name)
+        self._compute(case, arena)
+
+    def _compute(self, case: Case, arena: Arena) -> None:
         call(self._module, case, arena.arrays, may_lack_keywords=True)
 
     def describe(self) -> dict[str, Any]:
@@ -117,6 +121,10 @@ class ModuleTarget(Target):
 
 class StrayWriteError(Exception):
     """The call wrote outside some memory of its own, which is not in the arena."""
+
+
+class ArenaMemoryError(MemoryError):
+    """The suite found no room for its copy of an arena, so the target was not called."""
 
 
 class ContextLostError(BaseException):

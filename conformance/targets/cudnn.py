@@ -28,6 +28,7 @@ from cudnn_ctypes._internal.calls import Tensor, Tensors, capabilities, execute
 
 
 class CudnnTarget(Target):
+    uses_gpu = True
     works_on_a_copy = True
 
     def __init__(self, name: str) -> None:

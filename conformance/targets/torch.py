@@ -1,76 +1,42 @@
 """The targets `torch-cpu` and `torch-cuda`: PyTorch's own kernels, in the case's own dtype.
 
-Inputs keep their strides and alignment. PyTorch allocates the output, which is then copied.
+They read the inputs where those lie. PyTorch allocates the output, which is then copied.
 """
 
-import functools
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
-import torch
+from torch import Tensor
 
-from conformance.cases.numerics import Array
-from conformance.targets import functions_of
-from conformance.targets.base import ModuleTarget, Target
-
-_VECTOR_BYTES = 16  # the alignment on which PyTorch chooses its vectorized kernels
+from conformance.targets import functions_of, torch_arrays
+from conformance.targets.arrays import ArrayTarget
+from conformance.targets.base import Target
 
 
 def target(name: str) -> Target:
-    device, facts = Device(name.removeprefix("torch-")), {"torch": torch.__version__}
-    if device.name == "cpu":
-        facts["simd"] = torch.backends.cpu.get_cpu_capability()
-    elif torch.cuda.is_available():
-        facts |= {"torch_cuda": torch.version.cuda, "gpu": torch.cuda.get_device_name()}
-    else:
-        why = "sees no GPU" if torch.version.cuda else "was built without CUDA"
-        raise NotImplementedError(f"PyTorch {torch.__version__} {why}.")
-    functions = {k: functools.partial(f, device) for k, f in functions_of("with_torch").items()}
-    return ModuleTarget(name, SimpleNamespace(ENVIRONMENT=facts, **functions))
+    library = torch_arrays.on_cpu() if name == "torch-cpu" else torch_arrays.on_gpu()
+    return ArrayTarget(name, SimpleNamespace(**functions_of("with_torch")), library)
 
 
-class Device:
-    """Runs PyTorch's kernels on NumPy's arrays. Each function of `with_torch` takes one first."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def run(
-        self, kernel: Callable[..., Any], inputs: list[Array], alpha: float, beta: float, out: Array
-    ) -> None:
-        is_blend = (alpha, beta) != (1, 0)
-        decline(is_blend and out.itemsize < 4, "blend that rounds once, below float32")
-        decline(np.may_share_memory(inputs[0], out), "in-place form of every kernel")
-        result = kernel(*map(self.tensor, inputs))
-        if is_blend:
-            result = alpha * result + beta * self.tensor(out) if beta else alpha * result
-        self.store(result, out)
-
-    def store(self, result: Any, out: Array) -> None:
-        bits = result.detach().view(getattr(torch, _integer(out))).cpu().numpy()
-        if bits.shape != out.shape:  # the assignment would broadcast
-            raise ValueError(f"PyTorch's output has the shape {bits.shape}, not {out.shape}")
-        out.view(bits.dtype)[...] = bits
-
-    def tensor(self, array: Array) -> Any:
-        if min(array.strides) < 0:  # PyTorch has no such views
-            array = array.copy()
-        # As integers, because PyTorch does not read NumPy's bfloat16.
-        tensor = torch.from_numpy(array.view(_integer(array)))
-        if self.name != "cpu":
-            shape, strides = tensor.shape, tensor.stride()
-            span = 1 + sum((n - 1) * step for n, step in zip(shape, strides, strict=True))
-            offset = array.ctypes.data % _VECTOR_BYTES // array.itemsize
-            block = torch.empty(offset + span, dtype=tensor.dtype, device=self.name)
-            block[offset:] = tensor.as_strided((span,), (1,))
-            tensor = block.as_strided(shape, strides, offset)
-        return tensor.view(getattr(torch, array.dtype.name))
+def run(
+    kernel: Callable[..., Tensor], inputs: list[Tensor], alpha: float, beta: float, out: Tensor
+) -> None:
+    """Set `out` to `alpha * kernel(*inputs) + beta * out`."""
+    is_blend = (alpha, beta) != (1, 0)
+    decline(is_blend and out.itemsize < 4, "blend that rounds once, below float32")
+    decline(out is inputs[0], "in-place form of every kernel")
+    result = kernel(*inputs)
+    if is_blend:
+        result = alpha * result + beta * out if beta else alpha * result
+    store(result, out)
 
 
-def _integer(array: Array) -> str:
-    return f"int{8 * array.itemsize}"
+def store(result: Tensor, out: Tensor) -> None:
+    found, wanted = ((tuple(tensor.shape), tensor.dtype) for tensor in (result, out))
+    if found != wanted:  # the copy would broadcast or round
+        raise ValueError(f"PyTorch's output has the shape and dtype {found}, not {wanted}")
+    out.copy_(result.detach())
 
 
 def decline(is_lacking: Any, what: str) -> None:

@@ -87,3 +87,10 @@ def statuses(path):
 
 def relu(size):
     return f"activation/relu/forward/float32/{size}"
+
+
+def cli_on_gpu(folder, code, *words):
+    """As `cli`, with the GPUs in sight, and the examples as targets."""
+    shutil.copytree(ROOT / "examples", folder, dirs_exist_ok=True)
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
+    return cli(folder, code, *words, CUDA_VISIBLE_DEVICES=visible)

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import functional
 
-from conformance.cases.numerics import Array
-from conformance.targets.torch import Device, chosen, decline
+from conformance.targets.torch import chosen, decline, run
 
 aten = torch.ops.aten
 _SOFTPLUS_LINEAR = 40  # PyTorch returns x beyond this; its default of 20 is too low for float64
 
 
-def activation(device: Device, x: Array, mode: str, *, coef: Any, nan: str, **blend: Any) -> None:
+def activation(x: Tensor, mode: str, *, coef: Any, nan: str, **blend: Any) -> None:
     decline(nan == "ignore" and mode in ("relu", "clipped_relu"), "nan=ignore")
     kernels = {
         "sigmoid": torch.sigmoid,
@@ -28,15 +28,16 @@ def activation(device: Device, x: Array, mode: str, *, coef: Any, nan: str, **bl
         "leaky_relu": lambda x: functional.leaky_relu(x, coef),
         "exp": torch.exp,
         "gelu": functional.gelu,
+        "gelu_tanh": lambda x: functional.gelu(x, approximate="tanh"),
     }
-    decline(x.dtype == np.int8 and coef is not None and coef % 1, "fractional int8 ceiling")
-    device.run(_kernel(kernels, mode, coef), [x], **blend)
+    decline(x.dtype == torch.int8 and coef is not None and coef % 1, "fractional int8 ceiling")
+    run(_kernel(kernels, mode, coef), [x], **blend)
 
 
 def activation_backward(
-    device: Device, dy: Array, x: Array, y: Array, mode: str, *, coef: Any, nan: str, **blend: Any
+    dy: Tensor, x: Tensor, y: Tensor, mode: str, *, coef: Any, nan: str, **blend: Any
 ) -> None:
-    working = np.float64 if x.dtype == np.float64 else np.float32
+    working = np.float64 if x.dtype == torch.float64 else np.float32
     kernels = {
         "sigmoid": lambda dy, x, y: aten.sigmoid_backward(dy, y),
         "tanh": lambda dy, x, y: aten.tanh_backward(dy, y),
@@ -53,8 +54,9 @@ def activation_backward(
         "leaky_relu": lambda dy, x, y: aten.leaky_relu_backward(dy, x, coef, False),
         "exp": lambda dy, x, y: dy * y,
         "gelu": lambda dy, x, y: aten.gelu_backward(dy, x),
+        "gelu_tanh": lambda dy, x, y: aten.gelu_backward(dy, x, approximate="tanh"),
     }
-    device.run(_kernel(kernels, mode, coef), [dy, x, y], **blend)
+    run(_kernel(kernels, mode, coef), [dy, x, y], **blend)
 
 
 def _kernel(kernels: dict[str, Any], mode: str, coef: Any) -> Any:

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.attention import SDPBackend
 
-from conformance.cases.numerics import Array
 from conformance.operations.attention.with_numpy import Settings
-from conformance.targets.torch import Device, decline
+from conformance.targets.torch import decline, store
 
 _BIAS_ALIGNMENT = 16  # elements in a row, for the memory-efficient kernel
 
@@ -36,10 +36,9 @@ def _fused(own: list[Any], bias: Any, share: float, causal: bool, scale: Any) ->
     return kernel(q, k, v, bias, True, share, causal, scale=scale)[:2]
 
 
-def _calls(device: Device, arrays: list[Array], settings: Settings) -> Iterator[tuple[Any, ...]]:
+def _calls(tensors: list[Tensor], settings: Settings) -> Iterator[tuple[Any, ...]]:
     """For each call: where its queries and keys lie, its q, k and v, and its two outputs."""
-    q, k, _ = arrays
-    tensors = [device.tensor(array) for array in arrays]
+    q, k, _ = tensors
     parts: list[tuple[slice, ...]] = [(slice(None), slice(q.shape[2]), slice(k.shape[2]))]
     if settings.lengths or settings.key_lengths:
         parts = [(slice(entry, entry + 1), *rows) for entry, *rows in settings.sequences(q, k)]
@@ -49,48 +48,47 @@ def _calls(device: Device, arrays: list[Array], settings: Settings) -> Iterator[
         places = of_queries, of_keys, of_keys
         own = [t[at].detach().requires_grad_() for t, at in zip(tensors, places, strict=True)]
         decline(not all(tensor.numel() for tensor in own), "fused kernel for an empty sequence")
-        bias, causal = _bias(device, settings, own, number if len(parts) > 1 else None)
+        bias, causal = _bias(settings, own, number if len(parts) > 1 else None)
         yield places, own, *_fused(own, bias, settings.dropout, causal, settings.scale)
 
 
-def _bias(device: Device, settings: Settings, own: list[Any], number: int | None) -> Any:
+def _bias(settings: Settings, own: list[Any], number: int | None) -> Any:
     """A sequence's bias, and whether PyTorch's own causal mask serves."""
     (*leading, queries, _), keys = own[0].shape, own[1].shape[2]
     is_banded = settings.window or settings.ahead is not None or settings.bottom_right
     if settings.bias is None and not is_banded:
         return None, settings.causal
-    bias = np.zeros((1, 1, queries, keys)) if settings.bias is None else settings.bias
+    bias = own[0].new_zeros((1, 1, queries, keys)) if settings.bias is None else settings.bias
     bias = bias if number is None else bias[number % len(bias)][None]
-    values = bias[..., :queries, :keys].astype(np.float32)
-    values[..., settings.hidden(np.arange(queries), queries, keys)] = -math.inf
+    hidden = torch.from_numpy(settings.hidden(np.arange(queries), queries, keys))
+    values = bias[..., :queries, :keys].masked_fill(hidden.to(bias.device), -math.inf)
     room = own[0].new_empty((*values.shape[:3], keys + -keys % _BIAS_ALIGNMENT))
-    return room[..., :keys].copy_(torch.from_numpy(values)).expand(*leading, -1, -1), False
+    return room[..., :keys].copy_(values).expand(*leading, -1, -1), False
 
 
-def attention(device: Device, q: Array, k: Array, v: Array, *, out: Any, **keywords: Any) -> None:
-    for (at, *_), _, y, stats in _calls(device, [q, k, v], Settings(**keywords)):
-        device.store(y, out[0][at])
-        device.store(stats.flatten(2)[..., : y.shape[2]], out[1][at])
+def attention(q: Tensor, k: Tensor, v: Tensor, *, out: Any, **keywords: Any) -> None:
+    for (at, *_), _, y, stats in _calls([q, k, v], Settings(**keywords)):
+        store(y, out[0][at])
+        store(stats.flatten(2)[..., : y.shape[2]], out[1][at])
 
 
 def attention_backward(
-    device: Device,
-    dy: Array,
-    q: Array,
-    k: Array,
-    v: Array,
-    y: Array,
-    stats: Array,
+    dy: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    y: Tensor,
+    stats: Tensor,
     *,
     deterministic: bool,
     out: Any,
     **keywords: Any,
 ) -> None:
     decline(len(out) > 3 or deterministic, "fused kernel here for a bias's gradient or fixed bits")
-    for places, own, its_y, its_stats in _calls(device, [q, k, v], Settings(**keywords)):
+    for places, own, its_y, its_stats in _calls([q, k, v], Settings(**keywords)):
         at = places[0]
-        its_y.data.copy_(device.tensor(y)[at])  # the gradient is to start from the case's own
-        its_stats.data.flatten(2)[..., : its_y.shape[2]].copy_(device.tensor(stats)[at])
-        gradients = torch.autograd.grad(its_y, own, device.tensor(dy)[at])
-        for gradient, array, place in zip(gradients, out, places, strict=True):
-            device.store(gradient, array[place])
+        its_y.data.copy_(y[at])  # the gradient is to start from the case's own
+        its_stats.data.flatten(2)[..., : its_y.shape[2]].copy_(stats[at])
+        gradients = torch.autograd.grad(its_y, own, dy[at])
+        for gradient, tensor, place in zip(gradients, out, places, strict=True):
+            store(gradient, tensor[place])

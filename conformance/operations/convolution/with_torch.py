@@ -3,18 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import functional
 
-from conformance.cases.numerics import Array, Ints
-from conformance.targets.torch import Device, decline
+from conformance.cases.numerics import Ints
+from conformance.targets.torch import decline, run
 
 
 def _forward(
     dtype: Any, stride: Ints, padding: Any, dilation: Ints, groups: int, tf32: bool
 ) -> Callable[..., Any]:
-    decline(dtype == np.int8, "int8 convolution")
+    decline(dtype == torch.int8, "int8 convolution")
     torch.backends.cudnn.allow_tf32 = tf32
     kernel = getattr(functional, f"conv{len(stride)}d")
     shared = [min(pair) for pair in padding]  # it pads both ends alike, so the rest is copied in
@@ -28,20 +28,19 @@ def _forward(
 
 
 def convolution(
-    device: Device,
-    x: Array,
-    w: Array,
+    x: Tensor,
+    w: Tensor,
     *,
-    bias: Array | None,
+    bias: Tensor | None,
     activation: str | None,
     alpha: float,
     beta: float,
-    out: Array,
+    out: Tensor,
     **settings: Any,
 ) -> None:
     forward = _forward(x.dtype, **settings)
     kernel = (lambda *inputs: torch.relu(forward(*inputs))) if activation else forward
-    device.run(kernel, [x, w] if bias is None else [x, w, bias], alpha, beta, out)
+    run(kernel, [x, w] if bias is None else [x, w, bias], alpha, beta, out)
 
 
 def _gradient(dy: Any, other: Any, shape: Ints, forward: Callable[..., Any]) -> Any:
@@ -53,29 +52,27 @@ def _gradient(dy: Any, other: Any, shape: Ints, forward: Callable[..., Any]) -> 
 
 
 def convolution_backward_data(
-    device: Device,
-    dy: Array,
-    w: Array,
+    dy: Tensor,
+    w: Tensor,
     x_shape: Ints,
     *,
     alpha: float,
     beta: float,
-    out: Array,
+    out: Tensor,
     **settings: Any,
 ) -> None:
     forward = _forward(dy.dtype, **settings)
-    device.run(lambda dy, w: _gradient(dy, w, x_shape, forward), [dy, w], alpha, beta, out)
+    run(lambda dy, w: _gradient(dy, w, x_shape, forward), [dy, w], alpha, beta, out)
 
 
 def convolution_backward_filter(
-    device: Device,
-    dy: Array,
-    x: Array,
+    dy: Tensor,
+    x: Tensor,
     w_shape: Ints,
     *,
     alpha: float,
     beta: float,
-    out: Array,
+    out: Tensor,
     **settings: Any,
 ) -> None:
     forward = _forward(dy.dtype, **settings)
@@ -83,4 +80,4 @@ def convolution_backward_filter(
     def backward(dy: Any, x: Any) -> Any:
         return _gradient(dy, x, w_shape, lambda w, x: forward(x, w))
 
-    device.run(backward, [dy, x], alpha, beta, out)
+    run(backward, [dy, x], alpha, beta, out)

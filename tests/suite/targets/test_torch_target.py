@@ -6,8 +6,6 @@ import pytest
 from command_line import cli, relu
 
 from conformance import testing
-from conformance.cases import ids
-from conformance.judging.checks import prepared
 
 pytest.importorskip("torch")
 
@@ -31,7 +29,7 @@ CONFORMING = [
         for direction, data in (("forward", "typical"), ("backward", "ties"))
         for dtype in ("bfloat16" if direction == "forward" else "float32", "float64")
     ),
-    "activation/sigmoid/forward/float32/2x3x5/in=reversed/out=stepped/alpha=-1.7/beta=0.6",
+    "activation/sigmoid/forward/float32/2x3x5/in=sliced/out=stepped/alpha=-1.7/beta=0.6",
     "activation/swish/backward/float32/2x3x5/in=broadcast",
     "activation/clipped_relu/backward/float32/999/coef=1/data=ties",
     "activation/elu/backward/float32/999/coef=0.5/data=ties",
@@ -78,6 +76,7 @@ def test_the_conventions_are_mapped(target):
         ("activation/relu/forward/float32/5/nan=ignore", "nan=ignore"),
         ("activation/tanh/forward/float16/5/beta=1", "blend"),
         ("activation/tanh/forward/float32/5/inplace", "in-place"),
+        ("activation/tanh/forward/float32/5/in=reversed", "negative strides"),
         ("pool/max/forward/float32/1x1x9/window=3/padding=2", "padding"),
         ("softmax/fast/forward/float32/2x3", "mode fast"),
     ],
@@ -90,18 +89,6 @@ def test_a_16_bit_sum_is_not_hidden_by_a_wider_dtype():
     case = "pool/max/backward/float16/1x2x700/window=257/stride=5/padding=100"
     with pytest.raises(AssertionError, match="wrong: "):
         testing.check(case, "torch-cpu")
-
-
-@pytest.mark.parametrize("layout", ["nhwc", "sliced", "offset", "broadcast"])
-def test_inputs_keep_their_dtype_strides_and_alignment(target, layout):
-    from conformance.targets.torch import Device
-
-    x = prepared(ids.parse(f"activation/relu/forward/bfloat16/2x3x4x5/in={layout}")).arrays["x"]
-    tensor = Device(target.removeprefix("torch-")).tensor(x)
-    assert str(tensor.dtype) == "torch.bfloat16"
-    assert tuple(2 * step for step in tensor.stride()) == x.strides
-    assert tensor.data_ptr() % 16 == x.ctypes.data % 16
-    assert tensor.float().tolist() == x.astype("float32").tolist()
 
 
 def test_torch_cuda_tests_nothing_without_a_gpu(tmp_path):
