@@ -26,6 +26,7 @@ PYTHON = [
     pytest.param(code, id=f"{page.stem}-{n}", marks=[pytest.mark.gpu] * ("cupy" in code))
     for page in PAGES
     for n, code in enumerate(blocks(page, "python"))
+    if "triton" not in code  # test_gpu_examples.py runs that one, as a target
 ]
 
 

@@ -1,18 +1,19 @@
 """A module with ARRAYS gets that library's arrays within the arena, and answers for all of it."""
 
+import importlib
 import re
 from unittest import SkipTest
 
 import by_pointer
 import numpy as np
 import pytest
-from command_line import cli, cli_on_gpu, finish, relu, results, start, statuses
+from command_line import cli, cli_on_gpu, finish, relu, results, start
 from numpy.lib.stride_tricks import as_strided
 
 from conformance import targets, testing
 from conformance.cases import catalog, ids
 from conformance.judging.arena import Arena
-from conformance.running import sweep
+from conformance.running import session, sweep
 from conformance.targets import numpy as numpy_target
 
 ON_GPU = [pytest.param(name, marks=pytest.mark.gpu) for name in ("torch", "cupy")]
@@ -139,6 +140,14 @@ def test_an_arena_that_does_not_fit_is_not_the_kernels_fault(library, monkeypatc
         catalog.run(relu(5), target)
 
 
+def test_opening_finds_the_version_and_the_room_for_workers(library, monkeypatch, request):
+    target = targets.of_module(by_pointer.module(library))
+    monkeypatch.setattr(session, "worker_target", lambda name: target)
+    opened = session._try_to_open(session.Setup("mine"))
+    assert opened.facts[library] == importlib.import_module(library).__version__
+    assert bool(opened.gpu_bytes) == bool(request.node.get_closest_marker("gpu"))
+
+
 def test_check_takes_such_a_module(library):
     module = by_pointer.module(library, activation=by_pointer.kernel(writes_too_far))
     with pytest.raises(AssertionError, match="stray-write"):
@@ -191,9 +200,11 @@ def test_a_sticky_error_costs_one_case(request, tmp_path, name):
     module = request.getfixturevalue(name)
     (tmp_path / "wild.py").write_text(WILD_WRITE.format(library=name))
     words = "--target", "wild", "--device", 0, "--jobs", 1, "--json", "r.json"
-    assert "sticky CUDA error" in cli_on_gpu(tmp_path, 1, "run", relu(5), relu(6), *words)
-    assert statuses(tmp_path / "r.json") == {relu(5): "crash", relu(6): "pass"}
-    facts = results(tmp_path / "r.json")["environment"]
+    cli_on_gpu(tmp_path, 1, "run", relu(5), relu(6), *words)
+    run = results(tmp_path / "r.json")
+    facts, (wild, sound) = run["environment"], run["cases"]
+    assert (wild["status"], sound["status"]) == ("crash", "pass")
+    assert "sticky CUDA error" in wild["message"]
     assert (facts[name], facts["device"]) == (module.__version__, 0)
     assert facts["gpu"] and "cudnn" not in facts
 

@@ -86,19 +86,3 @@ def test_a_selection_never_shrinks_silently():
         testing.cases("example/*", "dropout/*")
     with pytest.raises(ValueError, match="pass each of"):
         testing.check("example/*", "numpy")
-
-
-@pytest.mark.gpu
-def test_the_cupy_example_conforms():
-    pytest.importorskip("cupy")
-    words = "run", "activation/sigmoid/forward/float32/*", "--target", "my_kernel", "--jobs", "2"
-    done = subprocess.run(
-        [sys.executable, "-m", "conformance", *words],
-        cwd=ROOT / "examples",
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    declined = [line for line in done.stdout.splitlines() if line.startswith("Unsupported")]
-    assert all("LAYOUTS" in line or "no keyword" in line for line in declined)
