@@ -53,8 +53,8 @@ def test_the_cupy_sigmoid_is_right_for_every_float16(cupy, tmp_path):
 
 def test_the_triton_softmax_conforms_on_torch(triton, tmp_path):
     words = "run", "softmax/accurate/forward/*", "--target", "triton_softmax"
-    declining = "DTYPES|no keyword|negative strides|must merge|no single axis|near their size"
-    assert passes(tmp_path, *words, declining=declining) > 600
+    declining = "DTYPES|no keyword|negative strides|must merge|no single axis"
+    assert passes(tmp_path, *words, declining=declining) > 1000
 
 
 def test_the_triton_attention_conforms_on_torch(triton, tmp_path):
