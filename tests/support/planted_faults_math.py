@@ -17,9 +17,9 @@ def flipped(array):
     return np.flip(array, tuple(range(2, array.ndim)))
 
 
-@planted(f"activation/{{sigmoid,swish,softplus,gelu}}/forward/{FLOATS}/*")
+@planted(f"activation/{{sigmoid,swish,softplus,gelu,gelu_tanh}}/forward/{FLOATS}/*")
 def tail_flushed_to_zero(call):
-    return np.where(load(call.x) < (-4 if call.mode == "gelu" else -12), 0, call.result())
+    return np.where(load(call.x) < (-4 if "gelu" in call.mode else -12), 0, call.result())
 
 
 @planted("activation/{sigmoid,swish}/forward/{bfloat16,float32}/*")
@@ -73,6 +73,29 @@ def gelu_by_its_tanh_approximation(call):
     return x / (1 + np.exp(-math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)))
 
 
+@planted(f"activation/gelu_tanh/{BOTH}/{FLOATS}/*")
+def exact_gelu_for_its_tanh_form(call):
+    call.run(mode="gelu")
+
+
+@planted(f"activation/gelu_tanh/forward/{FLOATS}/*")
+def gelu_from_one_plus_tanh(call):
+    x = load(call.x)
+    return x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+
+
+@planted(f"activation/gelu_tanh/forward/{WIDE}/*")
+def gelu_with_a_constant_of_five_digits(call):
+    x = np.maximum(load(call.x), -9)
+    y = x / (1 + np.exp(-2 * 0.79788 * (x + 0.044715 * x**3)))
+    return np.where(x > -9, y, call.result())
+
+
+@planted("activation/gelu_tanh/backward/{bfloat16,float32,float64}/*")
+def gelu_gradient_whose_cube_overflows(call):
+    return call.result() + 0 * load(call.x) ** 3
+
+
 @planted(f"activation/{{sigmoid,swish}}/forward/{HALVES}/*")
 def sigmoid_in_16_bit_arithmetic(call):
     one = np.ones_like(call.x)
@@ -99,7 +122,7 @@ def nan_always_propagates(call):
     call.run(nan="propagate")
 
 
-@planted(f"activation/{{sigmoid,tanh,swish,softplus,gelu}}/{BOTH}/float32/*")
+@planted(f"activation/{{sigmoid,tanh,swish,softplus,gelu,gelu_tanh}}/{BOTH}/float32/*")
 def nan_lost_in_a_clamp(call):
     cleaned = {"y": np.nan_to_num(call.y)} if hasattr(call, "y") else {}
     call.run(x=np.where(np.isnan(call.x), np.float32(-100), call.x), **cleaned)
@@ -135,7 +158,9 @@ def swish_gradient_flat_too_soon(call):
     return np.where(load(call.x) * call.coef > 7, load(call.dy), call.result())
 
 
-@planted(f"activation/{{sigmoid,tanh,elu,swish,softplus,exp,gelu,power}}/backward/{WIDE}/*")
+@planted(
+    f"activation/{{sigmoid,tanh,elu,swish,softplus,exp,gelu,gelu_tanh,power}}/backward/{WIDE}/*"
+)
 def gradient_64_ulp_off(call):
     dx = call.result()
     return dx + 64 * np.spacing(dx)

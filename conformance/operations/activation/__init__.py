@@ -84,7 +84,10 @@ class Activation(BlendedOperation):
         return cases.large(self)
 
     def random_case(self, chance: random.Random, dtype: str, direction: str, size: int) -> Case:
-        mode = chance.choice(cases.LEGACY_MODES * 8 + self.modes)  # the others need slow plans
+        # GELU's two forms share one draw, so that a seed goes on giving its other cases.
+        drawn = tuple(mode for mode in self.modes if mode != "gelu_tanh")
+        mode = chance.choice(cases.LEGACY_MODES * 8 + drawn)  # the others need slow plans
+        mode = "gelu_tanh" if mode == "gelu" and size % 2 else mode
         coef = chance.choice(cases.COEFFICIENTS[mode])
         shape = random_shape(chance, size, chance.randint(1, 5))
         return Case(self, mode, direction, dtype, shape, {"coef": coef})

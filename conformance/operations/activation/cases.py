@@ -32,6 +32,7 @@ COEFFICIENTS: dict[str, list[tuple[float, ...]]] = {
     "scaled_tanh": [(0.6667, 1.7159)],
     "exp": [()],
     "gelu": [()],
+    "gelu_tanh": [()],
 }
 LEGACY_MODES = tuple(COEFFICIENTS)[:6]
 INTEGER_MODES = ("relu", "clipped_relu")

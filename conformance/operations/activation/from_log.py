@@ -13,7 +13,7 @@ _FUNCTIONS = {
     "cudnnActivationBackward": {"dy": "dy", "x": "x", "y": "y", OUT: "dx"},
 }
 _PORTS = {"fwd": {"x": "xDesc", OUT: "yDesc"}, "bwd": {"dy": "dyDesc", "x": "xDesc", OUT: "dxDesc"}}
-_NODES = ("sigmoid", "tanh", "relu", "softplus", "gelu", "elu", "swish")
+_NODES = ("sigmoid", "tanh", "relu", "softplus", "gelu", "gelu_tanh", "elu", "swish")
 _SWISH = "swish's beta is {:g}"
 
 
@@ -39,6 +39,7 @@ def _of_legacy_call(call: LoggedCall) -> Reading:
 def _of_graph(call: LoggedCall) -> Reading:
     node, *rest = call.nodes
     mode, _, way = node["pwDesc"].word("mode", "POINTWISE_").rpartition("_")
+    mode = mode.replace("gelu_approx_tanh", "gelu_tanh")
     if mode not in _NODES or len(rest) > 1 or node.number("alpha1") != 1:
         raise NoCaseError("it is a formula other than one activation")
     ports = {name: node[port] for name, port in _PORTS[way].items()}

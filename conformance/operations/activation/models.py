@@ -8,8 +8,10 @@ from conformance.cases.numerics import Array
 from conformance.judging.defect import (
     Evidence,
 )
+from conformance.operations.activation.reference import gelu_tanh_factor
 
 APPROXIMATE_TANH = 2.0**-16  # relative, as measured; PTX promises only 2^-11
+SATURATED_TANH = 16  # beyond this argument, the approximation is exactly 1
 FAST_LOG = 2.0**-21  # absolute, as CUDA documents for __logf near 1
 
 
@@ -74,6 +76,24 @@ def gelu_cancels(found: Evidence) -> Evidence:
     x = found.exact("x")
     factor = abs(_dy(found)) if found.case.is_gradient else abs(x)
     return found.wider(np.where(x < 0, 2 * found.case.format.working.unit * factor, 0))
+
+
+def gelu_tanh_cancels(found: Evidence) -> Evidence:
+    """1 + tanh keeps the approximate tanh's absolute error, until on the left it is just 0."""
+    x = found.exact("x")
+    argument = abs(x) * gelu_tanh_factor(x) / 2
+    factor = abs(_dy(found)) if found.case.is_gradient else abs(x)
+    near = APPROXIMATE_TANH * np.tanh(argument) / 2 * factor
+    far = np.where(x < 0, abs(found.estimate.value), 0)
+    return found.wider(np.where(argument < SATURATED_TANH, near, far))
+
+
+def gelu_tanh_overflows(found: Evidence) -> Evidence:
+    """The gradient multiplies a sech of 0 by 3 c x^2 + 1, and the function 0 by -inf."""
+    if not found.case.is_gradient:
+        return nan_at_infinity(found)
+    x = found.exact("x").astype(np.float32)
+    return found.instead(np.isinf(3 * (np.float32(0.044715) * x * x)), np.nan)
 
 
 def other_side_of_the_kink(found: Evidence) -> Evidence:

@@ -11,6 +11,7 @@ from conformance.operations.activation import normal
 EXACT_MODES = ("relu", "clipped_relu", "identity", "abs")
 # Their gradients choose a branch by the sign of x, which NaN does not have.
 _BRANCHING_MODES = ("relu", "clipped_relu", "abs", "leaky_relu", "elu")
+_CUBIC_ROUNDINGS = 7  # in k (x + c x^3): two constants, four products and a sum
 
 
 def function(mode: str, x: Array, coef: Sequence[float], math: Any = np) -> Any:
@@ -29,11 +30,9 @@ def function(mode: str, x: Array, coef: Sequence[float], math: Any = np) -> Any:
         case "sigmoid":
             return 1 / (1 + math.exp(-x))
         case "swish":
-            denominator = 1 + math.exp(-coef[0] * x)
-            y = x / denominator
-            if np.isnan(y.max()):
-                y[np.isinf(denominator)] = 0  # the limit, where x is infinite too
-            return y
+            return _gated(x, math.exp(-coef[0] * x))
+        case "gelu_tanh":
+            return _gated(x, math.exp(-x * gelu_tanh_factor(x)))
         case "tanh":
             return math.tanh(x)
         case "scaled_tanh":
@@ -49,6 +48,12 @@ def function(mode: str, x: Array, coef: Sequence[float], math: Any = np) -> Any:
         case _:
             size = math.minimum(abs(x), 1000)
             return math.maximum(x, 0) - size * normal.tail(size, math)
+
+
+def gelu_tanh_factor(x: Array, cubic_weight: int = 1) -> Any:
+    """z / x, where the tanh form of GELU is x sigmoid(z). A weight of 3 gives dz / dx."""
+    linear = x.dtype.type("1.59576912160573071175978423973752747")  # sqrt(8 / pi)
+    return x * x * (cubic_weight * linear * x.dtype.type("0.044715")) + linear
 
 
 def library_ulps(format: Format) -> float:
@@ -73,6 +78,8 @@ def forward(mode: str, x: Array, coef: Sequence[float], nan: str, format: Format
         error = abs(coef[1]) * (u * abs(z) * _tanh_slope(z) + tiny) + u * abs(y)
     elif mode == "gelu":
         error = 4 * u * x * x * (np.maximum(x, 0) - y)
+    elif mode == "gelu_tanh":  # z sigmoid(-z) is (x - y) z / x
+        error = _CUBIC_ROUNDINGS * u * y * (x - y) * gelu_tanh_factor(x)
     elif mode == "power":
         error, free = _power_error(x, coef[0], coef[1], coef[2], format)
     return Estimate(y, error, library_ulps(format), free)
@@ -145,12 +152,28 @@ def _derivative(
             error = abs(g * b) * (error + 8 * tiny) + relative * abs(slope) + tiny
             overflows = (abs(slope) > abs(g * b) * format.working.largest) & (abs(g * b) < 1)
             return slope, error, free | overflows
+        case "gelu_tanh":
+            size = np.minimum(abs(x), 1000)
+            z, rise = size * gelu_tanh_factor(size), size * gelu_tanh_factor(size, 3)
+            tail = _sigmoid(-z)
+            bump = rise * tail * (1 - tail)
+            error = library * (tail + bump + (x > 0)) + tiny * (2 + np.minimum(rise, 2400))
+            error += _CUBIC_ROUNDINGS * u * (z * (tail + bump) + bump)
+            return np.where(x < 0, tail - bump, 1 - tail + bump), error, False
         case _:
             size = np.minimum(abs(x), 1000)
             tail, bump = normal.tail(size), size * normal.density(size)
             error = (library + 4 * u * size * size) * (tail + bump) + library * (x > 0)
             slope = np.where(x < 0, tail - bump, 1 - tail + bump)
             return slope, error + tiny * (2 + np.minimum(size, 40)), False
+
+
+def _gated(x: Array, odds: Array) -> Any:
+    """x sigmoid(z), from the odds exp(-z)."""
+    y = x / (1 + odds)
+    if np.isnan(y.max()):
+        y[np.isinf(odds)] = 0  # the limit, where x is infinite too
+    return y
 
 
 def _sigmoid(x: Array) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 from conformance.targets.storage import load, store
 
 _erfc = np.vectorize(math.erfc, otypes=[float])
+_TWICE_ROOT = math.sqrt(8 / math.pi)  # (1 + tanh u) / 2 is the sigmoid of 2 u
 
 
 def _sigmoid(x: Any) -> Any:
@@ -69,6 +70,8 @@ def activation(
             series = np.polyval([-945, 105, -15, 3, -1, 1], 1 / (x * x))
             far = -np.exp(x * x / -2) * series / math.sqrt(math.tau)
             y = np.where(x < -37.5, far, x * _normal_cdf(x)).astype(x.dtype)
+        case "gelu_tanh":
+            y = _times_sigmoid(x, _TWICE_ROOT * (x + 0.044715 * x * x * x))
         case _:
             raise NotImplementedError(mode)
     return store(y, alpha, beta, out)
@@ -118,6 +121,11 @@ def activation_backward(
         case "gelu":
             z = np.clip(x, -50, 50)
             slope = _normal_cdf(z).astype(x.dtype) + z * np.exp(z * z / -2) / math.sqrt(math.tau)
+        case "gelu_tanh":
+            x = np.clip(x, -50, 50)
+            z = _TWICE_ROOT * (x + 0.044715 * x * x * x)
+            rise = _TWICE_ROOT * (x + 3 * 0.044715 * x * x * x)
+            slope = _sigmoid(z) * (1 + rise * _sigmoid(-z))
         case _:
             raise NotImplementedError(mode)
     return store(dy * slope, alpha, beta, out)

@@ -39,6 +39,7 @@ PARAMETERS: dict[str, dict[str, float | None]] = {
     "scaled_tanh": {"a": None, "b": None},
     "exp": {},
     "gelu": {},
+    "gelu_tanh": {},
 }
 
 

@@ -22,6 +22,9 @@ _FLOAT32_NORMAL_TAIL = (
     *(0.5, -0.829807259, 0.618146098, -0.081022612, -0.13974534),
     *(0.0234794721, 0.00977251592, 0.071684427, -0.0735594889, 0.0207393315),
 )
+# The tanh form of GELU is x sigmoid(z), for z = _GELU_LINEAR x + _GELU_CUBIC x^3.
+_GELU_LINEAR = math.sqrt(8 / math.pi)
+_GELU_CUBIC = 0.044715 * _GELU_LINEAR
 
 
 def build(
@@ -49,6 +52,8 @@ def build(
 def _own_node(mode: str, coef: Sequence[float]) -> tuple[str, dict[str, float]] | None:
     if mode in ("sigmoid", "tanh", "relu", "softplus", "gelu"):
         return mode.upper(), {}
+    if mode == "gelu_tanh":
+        return "GELU_APPROX_TANH", {}
     if mode == "clipped_relu" and coef[0] > 0:
         return "RELU", {"relu_upper_clip": coef[0]}
     if mode == "elu":
@@ -101,6 +106,9 @@ def _forward(
             return apply("POW", x * coef[1] + coef[0], coef[2])
         case "exp":
             return _exp(x, is_float32)
+        case "gelu_tanh":
+            size, _, small = _cubic_tail(x)
+            return apply("RELU_FWD", x) - _quotient(size * small, small + 1.0, is_float32)
         case _:
             size, ratio, bell = _normal_tail(x, is_float32)
             return apply("RELU_FWD", x) - size * ratio * bell
@@ -139,6 +147,12 @@ def _gradient(
             return dy * (apply("POW", x * coef[1] + coef[0], coef[2] - 1) * (coef[1] * coef[2]))
         case "exp":
             return dy * _exp(x, is_float32)
+        case "gelu_tanh":
+            size, square, small = _cubic_tail(x)
+            gate = _reciprocal(small + 1.0, is_float32)
+            fall = size * (square * (-3 * _GELU_CUBIC) - _GELU_LINEAR)
+            left = (fall * gate + 1.0) * gate * small
+            return dy * where(x < 0.0, left, 1.0 - left)
         case _:
             size, ratio, bell = _normal_tail(x, is_float32)
             left = (ratio - size * (1 / math.sqrt(math.tau))) * bell
@@ -156,6 +170,10 @@ def _quotient(a: Expression, b: Expression, is_float32: bool) -> Expression:
     return (
         a * apply("RECIPROCAL", b) if is_float32 else a / b
     )  # DIV is quicker, and up to 2 ULP off
+
+
+def _reciprocal(x: Expression, is_float32: bool) -> Expression:
+    return apply("RECIPROCAL", x) if is_float32 else 1.0 / x
 
 
 def _clamped(x: Expression, limit: float = 200.0) -> Expression:
@@ -202,6 +220,13 @@ def _tanh(x: Expression, is_float32: bool) -> Expression:
 def _normal_tail(x: Expression, is_float32: bool) -> tuple[Expression, Expression, Expression]:
     """Return a = |x|, and two factors of Phi(-a): a slowly varying ratio, and exp(-a^2 / 2)."""
     size = _clamped(abs(x), 20.0)
-    t = apply("RECIPROCAL", size * 0.3 + 1.0) if is_float32 else 1.0 / (size * 0.3 + 1.0)
+    t = _reciprocal(size * 0.3 + 1.0, is_float32)
     ratio = t * _polynomial(1.0 - t, _FLOAT32_NORMAL_TAIL if is_float32 else _NORMAL_TAIL)
     return size, ratio, apply("EXP", size * size * -0.5)
+
+
+def _cubic_tail(x: Expression) -> tuple[Expression, Expression, Expression]:
+    """Return a = |x|, its square, and exp(-z) for the z that the tanh form of GELU has at a."""
+    size = _clamped(abs(x), 20.0)
+    square = size * size
+    return size, square, apply("EXP", size * (square * -_GELU_CUBIC - _GELU_LINEAR))

@@ -27,6 +27,9 @@ FORMULAS = {
     "scaled_tanh": lambda x, a, b: b * mp.tanh(a * x),
     "exp": mp.exp,
     "gelu": lambda x: x * mp.ncdf(x),
+    "gelu_tanh": lambda x: (
+        x / 2 * one_plus_tanh(mp.sqrt(2 / mp.pi) * (x + mp.mpf("0.044715") * x**3))
+    ),
 }
 MARGIN = 2**-7  # the share of a bound that the reference's own error may take up
 
@@ -35,6 +38,11 @@ MARGIN = 2**-7  # the share of a bound that the reference's own error may take u
 def _precise_and_quiet():
     with mp.workprec(200), np.errstate(all="ignore"):
         yield
+
+
+def one_plus_tanh(x):
+    with mp.extraprec(1200):  # enough to cancel, wherever float64 has a result
+        return 1 + mp.tanh(x)
 
 
 def exactly(value):
@@ -95,6 +103,7 @@ def test_activation_gradient_against_a_difference_quotient(mode, coef, dtype):
         ("swish", (-0.5,), -np.inf, 0),
         ("softplus", (), 0, np.inf),
         ("gelu", (), 0, np.inf),
+        ("gelu_tanh", (), 0, np.inf),
         ("clipped_relu", (6,), 0, 6),
     ],
 )

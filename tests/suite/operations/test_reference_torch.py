@@ -26,6 +26,7 @@ ACTIVATIONS = {
     "scaled_tanh": lambda x, a, b: b * torch.tanh(a * x),
     "exp": torch.exp,
     "gelu": F.gelu,
+    "gelu_tanh": lambda x: F.gelu(x, approximate="tanh"),
 }
 
 
