@@ -109,6 +109,12 @@ def test_a_call_that_differs_from_every_case_gets_none(pattern, old, new, reason
     assert reason in changed(pattern, old, new).reason
 
 
+@pytest.mark.parametrize("direction", ["forward", "backward"])
+def test_the_tanh_form_of_gelu_is_told_from_the_exact_one(direction):
+    call = changed(f"gelu/{direction}", b"POINTWISE_GELU_", b"POINTWISE_GELU_APPROX_TANH_")
+    assert call.id.startswith(f"activation/gelu_tanh/{direction}/float32/")
+
+
 def test_a_missing_scale_is_said_to_be_assumed():
     call = changed("attention.*forward.*128x64/keys=128", b',"value":0.125', b"")
     assert call.assumed == ("the scale is 1/sqrt(size)",) and "scale" not in call.id
