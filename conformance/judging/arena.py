@@ -2,6 +2,7 @@
 
 import copy
 import math
+import mmap
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
@@ -50,6 +51,13 @@ class Arena:
     def allocate(self) -> Self:
         """Get the memory, and touch none of it."""
         return self._adopt(np.empty(self.size, np.uint8))
+
+    def on_own_pages(self) -> Self:
+        """Move to pages that hold nothing else, so that locking them affects nothing else."""
+        block = np.empty(self.size + 2 * mmap.PAGESIZE, np.uint8)
+        memory = block[-block.ctypes.data % mmap.PAGESIZE :][: self.size]
+        memory[:] = self.memory
+        return self._adopt(memory)
 
     def _adopt(self, memory: Array) -> Self:
         self.memory, self.arrays = memory, {}

@@ -70,6 +70,11 @@ class Tally:
         case, operation, tensor = self.case, self.case.operation, self.case.tensors[self.output]
         format, estimate = tensor.format, operation.estimate(case, inputs, box, self.output)
         expected = operation.stored(case, estimate, old)
+        # The first box is always measured, since it gives the bound that is shown for no error.
+        if self.judged and operation.is_elementwise and _is_exact(actual, expected):
+            self.judged += actual.size
+            self.correctly_rounded += actual.size
+            return
         error, bound = measure(actual, expected, format)
         bits = actual.view(format.bits)
         poisoned = bits == format.poison
@@ -138,6 +143,14 @@ class Tally:
             more = f" ... ({values.size:,} values)" if values.size > SHOWN_VALUES else ""
             shown.append(f"{name} = {text}{more}")
         return f"\ninput: {'; '.join(shown)}" if shown else ""
+
+
+def _is_exact(actual: Array, expected: Estimate) -> bool:
+    """Whether every output equals its exact value, as in most binades. No NaN does, nor poison."""
+    value = expected.value
+    if expected.free is not None or float(actual.flat[0]) != value.flat[0]:
+        return False
+    return bool((actual.astype(value.dtype) == value).all())
 
 
 def _deviation(

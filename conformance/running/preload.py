@@ -2,6 +2,7 @@
 
 import cuda.bindings.driver  # noqa: F401
 
+import conformance.running.sweep  # noqa: F401  (and with it the runner)
 from conformance.operations import OPERATIONS
 
 for operation in OPERATIONS.values():

@@ -114,6 +114,12 @@ def _is_exclusive(_: None) -> bool:
         return False
 
 
+def _load_libraries() -> None:
+    """What a worker can do before the GPU is known to have room for its context."""
+    cuda.driver()
+    loader.load()
+
+
 def _ask(workers: Workers, function: Any, item: Any) -> Any:
     answers = []
     workers.run(function, [[item]], lambda _, answer: answers.append(answer), START_SECONDS)
@@ -207,6 +213,8 @@ def _open_on(workers: Workers, setup: Setup) -> _Opened:
     if workers.count > 1 and setup.target not in _CPU_TARGETS:
         if _ask(workers, _is_exclusive, None) is True:
             workers.count = 1
+        if setup.target in targets.CUDNN_TARGETS:
+            workers.start(_load_libraries)
         if setup.target not in targets.GPU_TARGETS:
             workers.stop()  # a user's module gets a process in which CUDA has not started
     state: _Opened | UsageError | Crash | NotRun = _ask(workers, _try_to_open, setup)

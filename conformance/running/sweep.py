@@ -25,7 +25,7 @@ from conformance.running.session import Session, worker_target
 from conformance.running.workers import Crash, NotRun
 
 CHUNK = 2**20  # values in one call of the target
-BINADES_A_BATCH = {"float16": 64, "bfloat16": 512, "float32": 4}
+BINADES_A_BATCH = {"float16": 64, "bfloat16": 512, "float32": 1}
 
 
 class _Part(NamedTuple):
@@ -71,7 +71,7 @@ def binade_count(case: Case) -> int:
 def _memory(case_id: str) -> tuple[Case, Arena, Arena, Array]:
     case = ids.parse(case_id)
     ramp = np.arange(case.cost, dtype=case.format.bits).reshape(case.shape)
-    return case, Arena(case), Arena(case), ramp
+    return case, Arena(case), Arena(case).on_own_pages(), ramp
 
 
 def check_binade(target_name: str, item: tuple[str, int]) -> _Part | NotImplementedError:
@@ -125,7 +125,8 @@ def run_sweeps(session: Session, cases: Sequence[Case], advance: Callable[[int],
     batches = [
         [(case.id, index) for index in range(start, start + BINADES_A_BATCH[case.dtype])]
         for case in by_id.values()
-        for start in range(0, binade_count(case), BINADES_A_BATCH[case.dtype])
+        # Backwards, as the NaNs are the slowest and would keep one worker busy at the end.
+        for start in reversed(range(0, binade_count(case), BINADES_A_BATCH[case.dtype]))
     ]
     try:
         workers.run(functools.partial(check_binade, target), batches, report, CASE_SECONDS)

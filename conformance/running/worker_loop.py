@@ -1,5 +1,6 @@
 """What a worker process does, and the messages between it and the command."""
 
+import contextlib
 import ctypes
 import os
 import sys
@@ -16,6 +17,8 @@ from conformance.targets.base import ContextLostError
 
 # cuDNN keeps every kernel that it has loaded or compiled, so a worker that has grown makes way.
 MOST_GROWTH = 480 * 2**20  # bytes
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_MOST_FROM_HEAP = 2**25  # bytes in one block; glibc allows no more
 
 
 class Surroundings(NamedTuple):
@@ -23,6 +26,7 @@ class Surroundings(NamedTuple):
 
     variables: Mapping[str, str]
     import_path: list[str]
+    warm_up: Callable[[], object]
 
 
 class Batch(NamedTuple):
@@ -55,6 +59,9 @@ def obey(channel: Connection) -> None:
     surroundings: Surroundings = channel.recv()
     os.environ.update(surroundings.variables)
     sys.path[:] = surroundings.import_path
+    keep_freed_memory()
+    with contextlib.suppress(Exception):  # the first batch will meet it again, and report it
+        surroundings.warm_up()
     try:
         growth = 0
         while growth < MOST_GROWTH:
@@ -84,6 +91,16 @@ def _work_on(batch: Batch, channel: Connection) -> int:
         except Exception as error:  # a target's own exceptions are findings, and never get here
             channel.send(NotRun(explain(error), isinstance(error, MemoryError)))
     return _own_bytes() - before
+
+
+def keep_freed_memory() -> None:
+    """Left to itself, malloc may return each box's temporaries to the system and fault them in.
+
+    That makes judging three times as slow. These are the limits that it reaches at best.
+    """
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_MMAP_THRESHOLD, _MOST_FROM_HEAP)
+    mallopt(_M_TRIM_THRESHOLD, 2 * _MOST_FROM_HEAP)
 
 
 def _trimmed() -> int:

@@ -35,7 +35,7 @@ Report = Callable[[Any, Any], None]
 class _Worker:
     """The command's end of one process. `fork_server` and `worker_loop` have the other."""
 
-    def __init__(self, variables: Mapping[str, str]) -> None:
+    def __init__(self, variables: Mapping[str, str], warm_up: Callable[[], object] = int) -> None:
         self.items = deque[Any]()  # those that it owes an outcome for
         self.is_prepared = False
         self.has_worked = False
@@ -44,7 +44,7 @@ class _Worker:
         (self.channel, channel), (self._lifeline, lifeline) = Pipe(), Pipe()
         try:
             with channel, lifeline:
-                self.channel.send(Surroundings(variables, sys.path))
+                self.channel.send(Surroundings(variables, sys.path, warm_up))
                 ends = [channel.fileno(), lifeline.fileno()]
                 socket.send_fds(startup.fork_server(), [b"+"], ends)
         except ConnectionError as error:
@@ -111,6 +111,11 @@ class Workers:
 
     def __exit__(self, *exception: object) -> None:
         self.stop()
+
+    def start(self, warm_up: Callable[[], object]) -> None:
+        """Start the remaining processes early. Each calls `warm_up`, and none is awaited."""
+        while len(self._all) < self.count:
+            self._all.append(_Worker(self._variables, warm_up))
 
     def stop(self) -> None:
         """End every process. A later `run` starts new ones."""

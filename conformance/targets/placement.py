@@ -36,6 +36,8 @@ class Gpu:
     def __init__(self) -> None:
         self.device = cuda.device()
         self._kept = Memory(KEPT_BYTES, self.device, 0)
+        self._repeated: Array | None = None  # the host memory that is copied again and again
+        self._is_locked = False
 
     def memory(self, size: int) -> Memory:
         return self._kept if size <= KEPT_BYTES else Memory(size, self.device, 0)
@@ -57,6 +59,8 @@ class Gpu:
         with self.active():
             size, host = arena.size, arena.memory.ctypes.data
             memory = self.memory(size)
+            if outputs_only:
+                self._lock_pages(arena.memory)
             outputs = [arena.regions[name] for name in arena.written if outputs_only]
             first = outputs[0].start if outputs else 0  # they lie behind the inputs
             memory.copy(memory.address, host, first or size)
@@ -66,6 +70,17 @@ class Gpu:
                 cuda.call(fill, memory.address + start, poison, (stop - start) // width)
             yield GpuArena(arena, memory)
             memory.copy(host + first, memory.address + first, size - first)
+
+    def _lock_pages(self, memory: Array) -> None:
+        """Let the GPU reach a sweep's memory directly, where the system allows that."""
+        if memory is self._repeated:
+            return
+        if self._repeated is not None and self._is_locked:
+            cuda.call("cuMemHostUnregister", self._repeated.ctypes.data)
+        self._repeated, self._is_locked = memory, False
+        with contextlib.suppress(cudnn.DeviceError):  # then the driver stages each copy
+            cuda.call("cuMemHostRegister", memory.ctypes.data, memory.nbytes, 0)
+            self._is_locked = True
 
 
 class GuardedWorkspace:

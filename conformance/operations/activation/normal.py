@@ -20,8 +20,10 @@ def density(x: Array, math: Any = np) -> Array:
 
 def tail(size: Array, math: Any = np) -> Array:
     """The probability above `size`, which is not negative."""
-    result = np.where(np.isnan(size), size, 0)
     near, far = size < 0.75, (size >= 0.75) & (size < 160)
+    if near.all():
+        return _series(size, math)
+    result = np.where(np.isnan(size), size, 0)
     if near.any():
         result[near] = _series(size[near], math)
     if far.any():
@@ -33,7 +35,9 @@ def _series(x: Array, math: Any) -> Array:
     # 1/2 - density * (x + x^3 / 3 + x^5 / (3 * 5) + ...); small inputs need few terms.
     square, total = x * x, np.ones_like(x)
     for k in range(18 if square.max() > 2.0**-36 else 1, 0, -1):
-        total = total * square / (2 * k + 1) + 1
+        total *= square
+        total /= 2 * k + 1
+        total += 1
     result: Array = 0.5 - density(x, math) * x * total
     return result
 

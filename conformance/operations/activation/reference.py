@@ -11,6 +11,7 @@ from conformance.operations.activation import normal
 EXACT_MODES = ("relu", "clipped_relu", "identity", "abs")
 # Their gradients choose a branch by the sign of x, which NaN does not have.
 _BRANCHING_MODES = ("relu", "clipped_relu", "abs", "leaky_relu", "elu")
+_EXP_RANGE = 750  # beyond this size, float64's exponential is 0 or infinite
 _CUBIC_ROUNDINGS = 7  # in k (x + c x^3): two constants, four products and a sum
 
 
@@ -28,11 +29,11 @@ def function(mode: str, x: Array, coef: Sequence[float], math: Any = np) -> Any:
         case "leaky_relu":
             return np.where(x > 0, x, coef[0] * x)
         case "sigmoid":
-            return 1 / (1 + math.exp(-x))
+            return 1 / (1 + _exp(-x, math))
         case "swish":
-            return _gated(x, math.exp(-coef[0] * x))
+            return _gated(x, _exp(-coef[0] * x, math))
         case "gelu_tanh":
-            return _gated(x, math.exp(-x * gelu_tanh_factor(x)))
+            return _gated(x, _exp(-x * gelu_tanh_factor(x), math))
         case "tanh":
             return math.tanh(x)
         case "scaled_tanh":
@@ -40,11 +41,11 @@ def function(mode: str, x: Array, coef: Sequence[float], math: Any = np) -> Any:
         case "elu":
             return math.maximum(x, 0) + coef[0] * math.expm1(math.minimum(x, 0))
         case "softplus":
-            return math.maximum(x, 0) + math.log1p(math.exp(-abs(x)))
+            return math.maximum(x, 0) + math.log1p(_exp(-abs(x), math))
         case "power":
             return math.power(coef[0] + coef[1] * x, coef[2])
         case "exp":
-            return math.exp(x)
+            return _exp(x, math)
         case _:
             size = math.minimum(abs(x), 1000)
             return math.maximum(x, 0) - size * normal.tail(size, math)
@@ -166,6 +167,16 @@ def _derivative(
             error = (library + 4 * u * size * size) * (tail + bump) + library * (x > 0)
             slope = np.where(x < 0, tail - bump, 1 - tail + bump)
             return slope, error + tiny * (2 + np.minimum(size, 40)), False
+
+
+def _exp(x: Array, math: Any) -> Any:
+    """NumPy takes several times as long for a result that is out of range."""
+    if x.dtype == np.float64 and abs(x.flat[0]) > _EXP_RANGE:
+        if x.min() > _EXP_RANGE:
+            return np.full_like(x, np.inf)
+        if x.max() < -_EXP_RANGE:
+            return np.zeros_like(x)
+    return math.exp(x)
 
 
 def _gated(x: Array, odds: Array) -> Any:

@@ -1,6 +1,7 @@
 """Workers, batches and shards."""
 
 import os
+import resource
 import signal
 import subprocess
 import time
@@ -160,3 +161,35 @@ def test_a_worker_that_has_grown_makes_way_between_two_batches_and_nothing_is_lo
     assert [item for item, _ in found] == ["grow", "grow", "a", "b", "c"]
     first, second, third, fourth, fifth = (pid for _, pid in found)
     assert first == second == third != fourth == fifth
+
+
+def warm_up():
+    KEPT.append("warm")
+    raise DeviceError("no batch gets the blame for this")
+
+
+def what_is_kept(item):
+    return list(KEPT)
+
+
+def test_workers_that_start_early_warm_up_once_and_then_work():
+    found = []
+    with Workers(2, {}) as workers:
+        workers.start(warm_up)
+        workers.run(what_is_kept, [[1], [2], [3]], lambda _, kept: found.append(kept), 30)
+    assert found == [["warm"]] * 3
+
+
+def faults_of_temporaries(size):
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    for _ in range(100):
+        temporaries = [bytearray(size) for _ in range(4)]
+        temporaries.clear()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+
+def test_a_worker_faults_its_temporaries_in_only_once():
+    found = []
+    with Workers(1, {}) as workers:
+        workers.run(faults_of_temporaries, [[2**20]], lambda _, count: found.append(count), 30)
+    assert found[0] < 8 * 2**20 / resource.getpagesize()
