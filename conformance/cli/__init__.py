@@ -1,6 +1,7 @@
 """The `cudnn-conformance` command. Each subcommand has a module with a function `command`."""
 
 import contextlib
+import gc
 import importlib
 import os
 import sys
@@ -29,7 +30,9 @@ def main() -> None:
             startup.raise_on_interrupts()
         # NumPy's BLAS, unused here, reserves memory for each core, and exits with 1 if it cannot.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        _app()(prog_name="cudnn-conformance")
+        app = _app()
+        gc.freeze()  # or the exit would spend its time on collecting every module
+        app(prog_name="cudnn-conformance")
     except UsageError as error:
         complain(str(error))
         sys.exit(Exit.USAGE)

@@ -9,6 +9,7 @@ code. The fork server of `multiprocessing` has no keepers, and needs the tempora
 
 import contextlib
 import ctypes
+import gc
 import importlib
 import os
 import signal
@@ -33,6 +34,7 @@ def serve(descriptor: int) -> None:
     requests = socket.socket(fileno=descriptor)
     try:
         importlib.import_module("conformance.running.preload")
+        gc.freeze()  # or a worker's first full collection would copy every page that it shares
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that keepers leave no zombies
         while ends := socket.recv_fds(requests, 1, 2)[1]:
             for end in ends:

@@ -7,6 +7,7 @@ import numpy as np
 from conformance.cases.numerics import Array
 
 _STEP = 7 / 16  # of the trapezoidal rule, whose error is exp(-(pi / step)^2), or 4e-23
+_NEAR, _FAR = 0.75, 160  # where the series ends, and where even a long double's tail is 0
 
 
 def _pi(like: Array) -> Any:
@@ -20,9 +21,14 @@ def density(x: Array, math: Any = np) -> Array:
 
 def tail(size: Array, math: Any = np) -> Array:
     """The probability above `size`, which is not negative."""
-    near, far = size < 0.75, (size >= 0.75) & (size < 160)
-    if near.all():
+    # Most of a sweep's boxes lie wholly in one range, and need no masks.
+    if (largest := size.max()) < np.finfo(size.dtype).eps / 16:
+        return np.full_like(size, 0.5)
+    if largest < _NEAR:
         return _series(size, math)
+    if size.min() >= _FAR:
+        return np.zeros_like(size)
+    near, far = size < _NEAR, (size >= _NEAR) & (size < _FAR)
     result = np.where(np.isnan(size), size, 0)
     if near.any():
         result[near] = _series(size[near], math)
