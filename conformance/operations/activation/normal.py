@@ -7,6 +7,7 @@ import numpy as np
 from conformance.cases.numerics import Array
 
 _STEP = 7 / 16  # of the trapezoidal rule, whose error is exp(-(pi / step)^2), or 4e-23
+_NEAR, _FAR = 0.75, 160  # where the series ends, and where even a long double's tail is 0
 
 
 def _pi(like: Array) -> Any:
@@ -20,8 +21,15 @@ def density(x: Array, math: Any = np) -> Array:
 
 def tail(size: Array, math: Any = np) -> Array:
     """The probability above `size`, which is not negative."""
+    # Most of a sweep's boxes lie wholly in one range, and need no masks.
+    if (largest := size.max()) < np.finfo(size.dtype).eps / 16:
+        return np.full_like(size, 0.5)
+    if largest < _NEAR:
+        return _series(size, math)
+    if size.min() >= _FAR:
+        return np.zeros_like(size)
+    near, far = size < _NEAR, (size >= _NEAR) & (size < _FAR)
     result = np.where(np.isnan(size), size, 0)
-    near, far = size < 0.75, (size >= 0.75) & (size < 160)
     if near.any():
         result[near] = _series(size[near], math)
     if far.any():
@@ -33,7 +41,9 @@ def _series(x: Array, math: Any) -> Array:
     # 1/2 - density * (x + x^3 / 3 + x^5 / (3 * 5) + ...); small inputs need few terms.
     square, total = x * x, np.ones_like(x)
     for k in range(18 if square.max() > 2.0**-36 else 1, 0, -1):
-        total = total * square / (2 * k + 1) + 1
+        total *= square
+        total /= 2 * k + 1
+        total += 1
     result: Array = 0.5 - density(x, math) * x * total
     return result
 
