@@ -1,6 +1,7 @@
 """Checks that turn a caller's values into ones that C takes whole."""
 
 import ctypes
+import functools
 import math
 import numbers
 import operator
@@ -80,8 +81,13 @@ def c_ints(name: str, values: Any, least: int, count: int | None = None) -> Ints
     return result
 
 
+@functools.cache  # ctypes would let the type go, and make it again
+def _int_array_type(length: int) -> "type[ctypes.Array[ctypes.c_int]]":
+    return ctypes.c_int * length
+
+
 def int_array(values: Ints) -> "ctypes.Array[ctypes.c_int]":
-    return (ctypes.c_int * len(values))(*values)
+    return _int_array_type(len(values))(*values)
 
 
 def real(name: str, value: Any, dtype: DType | None = None) -> float:

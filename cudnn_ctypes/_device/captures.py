@@ -43,6 +43,10 @@ def hold(stream: int, item: object) -> None:
     _held[number.value].objects.add(item)
 
 
+def holds_anything() -> bool:
+    return bool(_held)
+
+
 def release_finished() -> None:
     """Let go of what was held for graphs that are gone."""
     for number, held in list(_held.items()):

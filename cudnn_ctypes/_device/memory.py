@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import functools
 import sys
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +16,8 @@ from cudnn_ctypes._device import captures, cuda
 from cudnn_ctypes._device.views import View
 
 KEPT_BYTES = 2**28  # freed memory that the pool holds on to, for the next allocation
+# Small blocks of the default stream are reused at once, as the pool takes longer than a small call.
+LARGEST_SPARE, MOST_SPARES = 2**18, 16  # bytes; and blocks of each size, which is a power of two
 
 
 @functools.cache
@@ -34,6 +36,7 @@ def _pool(ordinal: int) -> Any:
 
 # Allocations that are no longer in use, until they can be freed without ending a capture.
 _unused: deque[Callable[[], bool]] = deque()
+_spares: dict[tuple[int, int], list[int]] = defaultdict(list)  # addresses, by device and size
 
 
 class _Allocation:
@@ -41,21 +44,27 @@ class _Allocation:
 
     address = 0
     exported = False  # another library has seen it, and may use it on any stream
+    is_graph_node = False  # then the graph frees it
+    spares: list[int] | None = None  # where its address may go, in place of being freed
 
-    def __init__(
-        self, size: int, device: cuda.Device, stream: int, owner: object, is_pooled: bool
-    ) -> None:
+    def __init__(self, device: cuda.Device, stream: int, owner: object, is_pooled: bool) -> None:
         self._place = device, stream, owner  # the stream must outlive the memory
         self._is_pooled = is_pooled
-        if is_pooled:
-            pool, handle = _pool(device.ordinal), stream or cuda.LEGACY_STREAM
-            self.address = int(cuda.call("cuMemAllocFromPoolAsync", size, pool, handle))
-        else:
-            self.address = int(cuda.call("cuMemAlloc", size))
-        self._is_graph_node = is_pooled and cuda.is_capturing(stream)
+
+    def allocate(self, size: int) -> None:
+        device, stream, _ = self._place
+        with device.active(), cuda.outside_capture():
+            if self._is_pooled:
+                pool, handle = _pool(device.ordinal), stream or cuda.LEGACY_STREAM
+                self.address = int(cuda.call("cuMemAllocFromPoolAsync", size, pool, handle))
+            else:
+                self.address = int(cuda.call("cuMemAlloc", size))
 
     def __del__(self, exiting: Any = sys.is_finalizing) -> None:
         if not self.address or exiting() or cuda.forked:
+            return
+        if self.spares is not None and len(self.spares) < MOST_SPARES and not self.exported:
+            self.spares.append(self.address)
             return
         address, (device, stream, owner) = self.address, self._place
 
@@ -67,7 +76,7 @@ class _Allocation:
         elif self.exported:
             when_idle(device, free_in_order, stream)
         else:
-            is_node = self._is_graph_node  # the graph frees what it allocates
+            is_node = self.is_graph_node
             _soon(device, lambda: is_node or not captures.involves(stream), free_in_order)
 
 
@@ -125,18 +134,33 @@ class Memory:
         self.size, self.device, self.stream, self.stream_owner = size, device, stream, owner
         if not size:
             return
-        with device.active(), cuda.outside_capture():
-            if is_capturing := cuda.is_capturing(stream):
+        is_capturing = False
+        if stream:
+            with device.active():
+                is_capturing = cuda.is_capturing(stream)
+            if is_capturing:
                 captures.note(stream, self)
             elif stream == cuda.PER_THREAD_STREAM:
                 self.stream = 0  # to another thread, that handle means another stream
+        if _unused or captures.holds_anything():
             _free_unused()
-            is_pooled = cuda.has_memory_pools(device.ordinal) and (scratch or not is_capturing)
-            self._allocation = _Allocation(size, device, self.stream, owner, is_pooled)
-            if is_capturing and not is_pooled:
-                self.in_graph = True
-                captures.hold(stream, self._allocation)
-        self.address = self._allocation.address
+        is_pooled = cuda.has_memory_pools(device.ordinal) and (scratch or not is_capturing)
+        self._allocation = allocation = _Allocation(device, self.stream, owner, is_pooled)
+        if not stream and size <= LARGEST_SPARE:
+            size = 1 << (size - 1).bit_length()
+            allocation.spares = spares = _spares[device.ordinal, size]
+            try:
+                self.address = allocation.address = spares.pop()
+                return
+            except IndexError:
+                pass
+        allocation.allocate(size)
+        self.address = allocation.address
+        allocation.is_graph_node = is_capturing and is_pooled
+        if is_capturing and not is_pooled:
+            self.in_graph = True
+            with device.active(), cuda.outside_capture():
+                captures.hold(stream, allocation)
 
     def export(self) -> None:
         """Note that another library is about to see this memory."""

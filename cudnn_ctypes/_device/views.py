@@ -1,5 +1,6 @@
 """Where an array's elements lie in memory."""
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
@@ -18,11 +19,7 @@ class View(NamedTuple):
     @classmethod
     def packed(cls, shape: Ints, order: Sequence[int] | None = None) -> Self:
         """A view with no gaps, whose axes run from outermost to innermost in `order`."""
-        strides, step = [0] * len(shape), 1
-        for axis in reversed(range(len(shape)) if order is None else order):
-            strides[axis] = step
-            step *= max(shape[axis], 1)
-        return cls(shape, tuple(strides))
+        return cls(shape, _packed_strides(shape, None if order is None else tuple(order)))
 
     @property
     def size(self) -> int:
@@ -54,9 +51,7 @@ class View(NamedTuple):
     @property
     def order(self) -> Ints:
         """The axes from outermost to innermost. Broadcast and length-1 axes keep their place."""
-        free = [axis for axis, n in enumerate(self.shape) if n > 1 and self.strides[axis]]
-        by_stride = iter(sorted(free, key=lambda axis: -abs(self.strides[axis])))
-        return tuple(next(by_stride) if axis in free else axis for axis in range(len(self.shape)))
+        return _order(self.shape, self.strides)
 
     @property
     def is_channels_last(self) -> bool:
@@ -78,7 +73,8 @@ class View(NamedTuple):
 
     def is_packed(self, order: Sequence[int] | None = None) -> bool:
         """Whether there are no gaps, with the axes in `order` or else in any order."""
-        return self.steps == View.packed(self.shape, order or self.order).steps
+        packed = View.packed(self.shape, order or self.order)
+        return self.strides == packed.strides or self.steps == packed.steps
 
     def cut(self, axis: int, start: int, stop: int) -> Self:
         shape = (*self.shape[:axis], stop - start, *self.shape[axis + 1 :])
@@ -92,14 +88,13 @@ class View(NamedTuple):
     def select(self, axes: Iterable[int | None]) -> Self:
         """Reorder the axes. None adds an axis of length 1."""
         axes = tuple(axes)
-        return self._replace(
-            shape=tuple(1 if axis is None else self.shape[axis] for axis in axes),
-            strides=tuple(1 if axis is None else self.strides[axis] for axis in axes),
-        )
+        shape = tuple([1 if axis is None else self.shape[axis] for axis in axes])
+        strides = tuple([1 if axis is None else self.strides[axis] for axis in axes])
+        return type(self)(shape, strides, self.offset, self.buffer)
 
     def reshape(self, shape: Ints) -> Self:
         """See the memory of a packed view under another shape."""
-        return self._replace(shape=shape, strides=View.packed(shape).strides)
+        return type(self)(shape, _packed_strides(shape, None), self.offset, self.buffer)
 
     def tidied(self) -> Self:
         """Give length-1 axes the stride of a packed tensor, by which cuDNN picks its kernels."""
@@ -109,6 +104,23 @@ class View(NamedTuple):
                 strides[axis] = min(step, span)
             step = abs(strides[axis]) * self.shape[axis]
         return self._replace(strides=tuple(strides))
+
+
+# Planning one call asks these of the same few views again and again.
+@functools.lru_cache(64)
+def _packed_strides(shape: Ints, order: Ints | None) -> Ints:
+    strides, step = [0] * len(shape), 1
+    for axis in reversed(range(len(shape)) if order is None else order):
+        strides[axis] = step
+        step *= shape[axis] or 1
+    return tuple(strides)
+
+
+@functools.lru_cache(64)
+def _order(shape: Ints, strides: Ints) -> Ints:
+    free = [axis for axis, n in enumerate(shape) if n > 1 and strides[axis]]
+    by_stride = iter(sorted(free, key=lambda axis: -abs(strides[axis])))
+    return tuple([next(by_stride) if axis in free else axis for axis in range(len(shape))])
 
 
 def axis_order(rank: int, channels_last: bool) -> Ints:

@@ -1,5 +1,6 @@
 """Small kernels that find the outputs which cuDNN gets wrong, and compute those again."""
 
+import struct
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from cudnn_ctypes._legacy.handle import BaseHandle
 RANK = 5
 _MOST_INPUTS = 3
 _VECTOR_BYTES = 16
+_ARRAY = struct.Struct(f"{1 + 2 * RANK}q")  # an address, a shape and strides
 
 
 class Repair(NamedTuple):
@@ -63,7 +65,7 @@ class _Launchable:
         self._places: dict[int, tuple[int, int]] = {}
         for view in views:
             self._places[len(self._call)] = Tensor(view, dtype).place
-            self._call += compiler.packed(0, *view.shape, *view.strides)
+            self._call += _ARRAY.pack(0, *view.shape, *view.strides)
         pitch = View.packed(watched.shape, watched.order).strides
         scalars = (scalar_type(dtype)(value).value for value in blend)
         self._call += compiler.packed(*pitch, watched.size, watched.is_packed(), *scalars)

@@ -45,6 +45,11 @@ class GraphCall(NamedTuple):
         for heuristic in engines.HEURISTICS:
             yield from self._cached(_offered, heuristic)
 
+    def offered_once(self) -> Iterator[Engine]:
+        """The same, and not cached. That is quicker for a caller that stops early."""
+        for heuristic in engines.HEURISTICS:
+            yield from self._cached(_offered_once, heuristic, _outcome.__wrapped__)
+
     def with_choice(self, nth: int = 0, avoided: Collection[int] = ()) -> Self:
         """This call on the nth configuration offered, not counting some engines."""
         choices = (engine for engine in self.offered() if engine.number not in avoided)
@@ -59,8 +64,9 @@ class GraphCall(NamedTuple):
     def _dtypes(self) -> frozenset[DType]:
         return frozenset(tensor.dtype for tensor in self.tensors.values())
 
-    def _cached(self, step: Callable[..., Any], argument: Hashable) -> Any:
-        outcome = _outcome(step, self.operations, argument, self._dtypes(), cuda.device().ordinal)
+    def _cached(self, step: Callable[..., Any], argument: Hashable, find: Any = None) -> Any:
+        request = step, self.operations, argument, self._dtypes(), cuda.device().ordinal
+        outcome = (find or _outcome)(*request)
         if isinstance(outcome, UnsupportedError):
             raise copy.copy(outcome)  # or the cached one would gather tracebacks
         return outcome
@@ -76,6 +82,10 @@ def _recent_graph(operations: tuple[Node, ...], handle: BaseHandle) -> engines.G
 
 
 def _offered(graph: engines.Graph, heuristic: str, _: BaseHandle) -> list[Engine]:
+    return list(graph.offered(heuristic))
+
+
+def _offered_once(graph: engines.Graph, heuristic: str, _: BaseHandle) -> Iterator[Engine]:
     return graph.offered(heuristic)
 
 

@@ -75,11 +75,16 @@ class Graph:
         self._descriptor = Descriptor("OPERATIONGRAPH", handle=handle, ops=realised(operations))
         self._engine = functools.cache(functools.partial(_engine, self._descriptor))
 
-    def offered(self, heuristic: str) -> list[Engine]:
-        """The configurations that one of the `HEURISTICS` lists, its first choice first."""
+    def offered(self, heuristic: str) -> Iterator[Engine]:
+        """The configurations that one of the `HEURISTICS` lists, its first choice first.
+
+        Reading them all takes longer than the heuristic does, so each is read when it is wanted.
+        """
         mode = getattr(raw, f"CUDNN_HEUR_MODE_{heuristic}")
         results = Descriptor("ENGINEHEUR", operation_graph=self._descriptor, mode=mode)
-        return [self._identity(config) for config in results.descriptors("results", "ENGINECFG")]
+        return (
+            _identity(config, results) for config in results.descriptors("results", "ENGINECFG")
+        )
 
     def by_index(self) -> Iterator[Engine]:
         """Every engine that knows such a graph, whether offered or not, with no knob set."""
@@ -105,17 +110,23 @@ class Graph:
         config = Descriptor("ENGINECFG", engine=descriptor, knob_choices=choices)
         return ExecutionPlan(config, handle)
 
-    def _identity(self, config: Descriptor) -> Engine:
-        (engine,) = config.descriptors("engine", "ENGINE", 1)
-        knobs = (
-            (_knob_name(choice, "knob_type"), choice.value("knob_value"))
-            for choice in config.filled("knob_choices", self._blank_choices)
-        )
-        return _with_notes(Engine(engine.value("global_index"), tuple(sorted(knobs))), engine)
 
+class _Blanks(threading.local):
     @functools.cached_property
-    def _blank_choices(self) -> list[Descriptor]:
+    def choices(self) -> list[Descriptor]:
         return [Descriptor("KNOB_CHOICE") for _ in range(_MOST_KNOBS)]
+
+
+_blanks = _Blanks()
+
+
+def _identity(config: Descriptor, _alive: Descriptor) -> Engine:
+    (engine,) = config.descriptors("engine", "ENGINE", 1)
+    knobs = (
+        (_knob_name(choice, "knob_type"), choice.value("knob_value"))
+        for choice in config.filled("knob_choices", _blanks.choices)
+    )
+    return _with_notes(Engine(engine.value("global_index"), tuple(sorted(knobs))), engine)
 
 
 def _engine(graph: Descriptor, number: int) -> tuple[Descriptor, Engine]:

@@ -369,6 +369,7 @@ def forget_devices():
         compiler.kernel,
         calls._outcome,
         choice._all_fit,
+        choice._first_fit,
         calls._recent_graph,
         raw._declared,
         raw.undeclared,
@@ -381,6 +382,7 @@ def forget_devices():
     leases._private_streams.clear()
     captures._held.clear()
     memory._free_unused()
+    memory._spares.clear()
 
 
 def install(monkeypatch):
@@ -388,6 +390,7 @@ def install(monkeypatch):
     fake, find = Kernels(driver), raw._find
     forget_devices()
     monkeypatch.setattr(cuda, "_devices", {})
+    monkeypatch.setattr(memory, "LARGEST_SPARE", 0)  # so that each block is exact, and poisoned
     monkeypatch.setattr(cuda, "symbol", functools.partial(getattr, Symbols(driver, fake.errors)))
     monkeypatch.setattr(compiler, "compiled", lambda source, capability: source)
     monkeypatch.setattr(VariantPack, "renew", stand_in_graph.remembering_renew)

@@ -3,12 +3,12 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from cudnn_ctypes._device import cuda
 from cudnn_ctypes._errors import StatusError, UnsupportedError
 from cudnn_ctypes._execution.tasks import LAUNCH_BOUND
-from cudnn_ctypes._graph.calls import GraphCall
+from cudnn_ctypes._graph.calls import CACHED_PLANS, GraphCall
 from cudnn_ctypes._graph.engines import Engine
 from cudnn_ctypes._legacy.calls import LegacyCall
 from cudnn_ctypes._legacy.handle import BaseHandle
@@ -29,10 +29,7 @@ _ALGORITHMS = {
 def nth_graph_call(problem: Problem, tf32: bool, nth: int) -> GraphCall:
     """The problem on one of the engines that are fit for it, in the heuristics' order."""
     call = graph_call(problem)
-    if nth:
-        engines = _all_fit(problem, tf32, cuda.device())
-    else:
-        engines = list(itertools.islice(_fit(problem, tf32), 1))
+    engines = (_all_fit if nth else _first_fit)(problem, tf32, cuda.device())
     if nth < len(engines):
         return call._replace(engine=engines[nth])
     if not engines:
@@ -43,14 +40,22 @@ def nth_graph_call(problem: Problem, tf32: bool, nth: int) -> GraphCall:
     )
 
 
+@functools.lru_cache(CACHED_PLANS)
+def _first_fit(problem: Problem, tf32: bool, _: cuda.Device) -> list[Engine]:
+    with cuda.outside_capture():
+        return list(itertools.islice(_fit(problem, tf32, GraphCall.offered_once), 1))
+
+
 @functools.lru_cache(8)  # `bind` asks for one after another
 def _all_fit(problem: Problem, tf32: bool, _: cuda.Device) -> list[Engine]:
-    return list(_fit(problem, tf32))
+    return list(_fit(problem, tf32, GraphCall.offered))
 
 
-def _fit(problem: Problem, tf32: bool) -> Iterator[Engine]:
+def _fit(
+    problem: Problem, tf32: bool, offered: Callable[[GraphCall], Iterator[Engine]]
+) -> Iterator[Engine]:
     call, seen = graph_call(problem), set()
-    for engine in itertools.chain(call.offered(), _by_index(call)):
+    for engine in itertools.chain(offered(call), _by_index(call)):
         if engine not in seen and _is_fit(engine, problem, tf32):
             seen.add(engine)
             with contextlib.suppress(UnsupportedError, StatusError):

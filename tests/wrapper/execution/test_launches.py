@@ -6,6 +6,7 @@ import stand_in_graph
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cudnn_ctypes as cudnn
+from cudnn_ctypes._device import memory
 from cudnn_ctypes._device.views import View
 from cudnn_ctypes._execution.tasks import plan
 from cudnn_ctypes._graph import engines
@@ -144,10 +145,10 @@ def test_steps_share_a_handle_and_keep_their_own_streams(stand_in):
 
 
 def test_a_step_refuses_an_array_that_has_changed(stand_in):
-    x, memory = cudnn.to_device(X.ravel()[:8]), cudnn.to_device(X.ravel())
-    out = WithInterface(memory[:8])
+    x, block = cudnn.to_device(X.ravel()[:8]), cudnn.to_device(X.ravel())
+    out = WithInterface(block[:8])
     step = cudnn.bind(cudnn.activation, x, "relu", out=out)
-    out.__cuda_array_interface__ = memory[1:9].__cuda_array_interface__
+    out.__cuda_array_interface__ = block[1:9].__cuda_array_interface__
     with pytest.raises(ValueError, match="has changed"):
         step()
 
@@ -197,6 +198,22 @@ def test_a_gpu_with_no_memory_pools(stand_in, monkeypatch):
     log, y = logged(stand_in, lambda: cudnn.activation(x[::-1], "relu"))
     assert log[-2:] == [("synchronize", "device"), ("free", "at once")]  # the staged copy
     assert_array_equal(y.numpy(), X[::-1].clip(0))
+
+
+def test_a_small_block_is_reused_only_where_no_other_stream_can_need_it(stand_in, monkeypatch):
+    monkeypatch.setattr(memory, "LARGEST_SPARE", 256)
+    log, first = logged(stand_in, lambda: cudnn.to_device(X).pointer)
+    assert ("free", 1) not in log
+    others = cudnn.to_device(X, stream=7), cudnn.to_device(X, device=1), cudnn.to_device(X[0])
+    assert first not in [array.pointer for array in others]
+    exported = WithInterface(cudnn.to_device(X))
+    assert exported.array.pointer == first
+    del exported
+    assert stand_in.driver.log[-2:] == [("synchronize", "device"), ("free", 1)]
+    arrays = [cudnn.to_device(X) for _ in range(50)]
+    assert len({array.pointer for array in arrays}) == 50
+    del arrays
+    assert len(stand_in.driver.allocations) == len(others) + memory.MOST_SPARES
 
 
 def test_only_a_few_streams_keep_a_workspace(stand_in):

@@ -25,6 +25,7 @@ USUAL += (
     "the graph API has no int8",
     "the graph API has one kind",
     "the graph API's pooling gr",
+    "a target's convolution adds no residual",
 )
 COMPILE = compiler.compiled
 
