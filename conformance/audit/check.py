@@ -45,14 +45,15 @@ def _plan(call: Call) -> _Plan:
     used = call.engines or [FIRST if is_open else case.options.get("engine") or ""]
     # Where the GPU screens the engines, the CPU would be far too slow on so many.
     for_others = ordinary[:1] + extreme[: not case.operation.is_screened]
+    on_used = {pattern: _variants(case, used, [pattern]) for pattern in ordinary + extreme}
     return _Plan(
         call,
-        _variants(case, used, ordinary[:1]),
-        _variants(case, used, ordinary),
-        _variants(case, used, extreme),
+        on_used[ordinary[0]],
+        [case_id for pattern in ordinary for case_id in on_used[pattern]],
+        [case_id for pattern in extreme for case_id in on_used[pattern]],
         _variants(case, [OFFERED] * is_open, for_others),
         {e: _variants(case, [e], ordinary[:1])[0] for e in call.trials if e not in call.engines},
-        [pattern for pattern in ordinary + extreme if not _variants(case, used, [pattern])],
+        [pattern for pattern, found in on_used.items() if not found],
     )
 
 

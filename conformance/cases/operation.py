@@ -94,6 +94,10 @@ class Operation(ABC):
         """The value that each keyword is taken to have by a function that lacks it."""
         return {}
 
+    def reference_share(self, case: Case) -> float:
+        """Where a reference can take minutes: its cost, as a share of the most that is allowed."""
+        return 0
+
     def large_cases(self) -> Iterator[Case]:
         """The cases that need many GiB."""
         return iter(())

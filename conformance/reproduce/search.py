@@ -8,10 +8,11 @@ from conformance.cases import ids
 from conformance.cases.case import Case
 from conformance.cases.engines import Configuration, Reach, has_engines, pinned
 from conformance.errors import SuiteError, UsageError
-from conformance.judging.defect import Defect, Severity
+from conformance.judging.defect import Defect
 from conformance.operations import DEFECTS
 from conformance.reproduce.draft import Draft, Request, draft
 from conformance.results import Result
+from conformance.results.verdict import gave_no_output
 from conformance.running import isolation
 from conformance.running.session import Session, worker_target
 from conformance.running.workers import Crash, NotRun
@@ -49,7 +50,7 @@ def on_gpu(job: Job, session: Session) -> Found:
     where = f"cuDNN {facts.get('cudnn')} on {facts.get('gpu')}"
     verdict = f"The case {'fails' if fails else 'passes'} with {where}."
     request = _request(job, case, defects, f"{verdict} Driver: {facts.get('driver')}.")
-    if _gives_no_output(result):
+    if gave_no_output(result):
         return Found(_unless_refused(draft(request)).text, verdict)
     tried = []
     for found in _drafts(request._replace(uses_gpu=True), session):
@@ -143,12 +144,6 @@ def _configurations(target_name: str, case_id: str) -> list[Configuration]:
     target = worker_target(target_name)
     assert isinstance(target, EngineTarget)
     return [candidate.configuration for candidate in target.candidates(ids.parse(case_id))]
-
-
-def _gives_no_output(result: Result) -> bool:
-    """Then another run would locate nothing, and a fault holds up the whole GPU."""
-    severities = {DEFECTS[name].severity for name in result.defects}
-    return bool({"crash", "refused"} & set(result.kinds)) or Severity.CRASH in severities
 
 
 def _ask(session: Session, function: Callable[[Any], Any], item: Any) -> Any:

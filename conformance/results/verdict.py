@@ -32,6 +32,12 @@ def severity(defect: str) -> str:
     return DEFECTS[defect].severity if defect in DEFECTS else UNKNOWN_SEVERITY
 
 
+def gave_no_output(result: Result) -> bool:
+    """Whether the call crashed or was refused. Running it again would only hold up the GPU."""
+    is_known = Severity.CRASH in map(severity, result.defects)
+    return is_known or result.status == "crash" or bool({"crash", "refused"} & set(result.kinds))
+
+
 def is_grave(result: Result) -> bool:
     """Whether a result shows a wrong value or a crash, known or not."""
     is_only_inexact = all(severity(name) == Severity.ACCURACY for name in result.defects)

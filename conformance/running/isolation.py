@@ -18,6 +18,7 @@ from conformance.running.session import Session, worker_target
 from conformance.running.workers import TIMED_OUT, Crash, NotRun
 from conformance.targets.base import EngineTarget
 
+SLOWEST_REFERENCE = 600  # seconds, on a slow core, for the dearest that an id may ask for
 Outcome = Result | Crash | NotRun
 
 
@@ -46,6 +47,15 @@ def _work(target_name: str, item: str | _Listing | _Part) -> Result | list[Confi
         return [found.configuration for found in target.candidates(ids.parse(item.case_id))]
     result = catalog.run(item.pinned_id if isinstance(item, _Part) else item, target)
     return result.at_fault[0] if isinstance(item, _Part) and result.at_fault else result
+
+
+def _reference_seconds(item: str | _Listing | _Part) -> int:
+    """A slow reference is no fault of the target's."""
+    case_id = item if isinstance(item, str) else item.case_id
+    if case_id in catalog.NAMED or case_id == OPENING:
+        return 0
+    case = ids.parse(case_id)
+    return int(SLOWEST_REFERENCE * case.operation.reference_share(case))
 
 
 def as_result(case_id: str, target: str, outcome: Outcome) -> Result:
@@ -97,7 +107,8 @@ def run_batches(
             report(part.case_id, _verdict(crash, whole))
 
     try:
-        workers.run(functools.partial(_work, target), batches, on_outcome, seconds, at_once)
+        work = functools.partial(_work, target)
+        workers.run(work, batches, on_outcome, seconds, at_once, _reference_seconds)
     finally:
         for case_id, crash in crashes.items():  # an interruption must not hide them
             report(case_id, crash)

@@ -10,10 +10,8 @@ from typing import Any, NamedTuple
 from conformance.cases import ids
 from conformance.cases.engines import FIRST, has_engines, pinned
 from conformance.judging.checks import prepared
-from conformance.judging.defect import Severity
 from conformance.judging.judge import digest
-from conformance.results import Result
-from conformance.results.verdict import severity
+from conformance.results.verdict import gave_no_output
 from conformance.running import runner
 from conformance.running.session import Session, worker_target
 from conformance.running.workers import TIMED_OUT, Crash
@@ -34,7 +32,11 @@ def measure(session: Session, engines: Mapping[str, Sequence[str]]) -> None:
     results = {result.id: result for result in run.cases if result.id in engines}
     for result in results.values():
         result.engine = " ".join(sorted(engines[result.id])) or None
-    wanted = [(key, min(engines[key], default=None)) for key in results if _is_safe(results[key])]
+    wanted = [
+        (key, min(engines[key], default=None))
+        for key, result in results.items()
+        if result.status != "unsupported" and not gave_no_output(result)
+    ]
 
     def report(item: tuple[str, str | None], outcome: Any) -> None:
         result = results[item[0]]
@@ -51,11 +53,6 @@ def measure(session: Session, engines: Mapping[str, Sequence[str]]) -> None:
         with tempfile.NamedTemporaryFile() as lock:
             work = functools.partial(_measured, target, Path(lock.name))
             workers.run(work, ([item] for item in wanted), report, runner.CASE_SECONDS, at_once)
-
-
-def _is_safe(result: Result) -> bool:
-    crashes = "refused" in result.kinds or Severity.CRASH in map(severity, result.defects)
-    return result.status not in ("unsupported", "crash") and not crashes
 
 
 def _measured(target_name: str, lock: Path, item: tuple[str, str | None]) -> _Measures:

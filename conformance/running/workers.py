@@ -131,10 +131,12 @@ class Workers:
         report: Report,
         seconds: float,
         at_once: int | None = None,
+        allowance: Callable[[Any], int] = lambda item: 0,
     ) -> None:
         """Call `report(item, function(item))` for each item, or with a `Crash` or a `NotRun`.
 
-        An item may take `seconds`. On Ctrl-C, what has finished is reported first.
+        An item may take `seconds`, and its `allowance` more. On Ctrl-C, what has finished is
+        reported first.
         """
         waiting, rest = iter(batches), self._next
         rest.clear()
@@ -148,7 +150,7 @@ class Workers:
                 busy[-1].begin(Batch(self.prepare, function, items))
             if not busy:
                 return
-            rest.extend(self._listen(busy, report, seconds))
+            rest.extend(self._listen(busy, report, seconds, allowance))
         everyone = list(self._all)
         self.stop()
         for worker in everyone:
@@ -171,13 +173,17 @@ class Workers:
             self._all.append(_Worker(self._variables))
         return next(worker for worker in self._all if not worker.items)
 
-    def _listen(self, busy: list[_Worker], report: Report, seconds: float) -> list[list[Any]]:
+    def _listen(
+        self, busy: list[_Worker], report: Report, seconds: float, allowance: Callable[[Any], int]
+    ) -> list[list[Any]]:
         """Take the next messages, end dead and silent workers, and return the items they leave."""
         ready, waited = _poll(busy)
         left = []
         for worker in busy:
             limit = seconds if worker.is_prepared else START_SECONDS
             worker.silent_seconds += waited
+            if worker.is_prepared and worker.silent_seconds > limit:  # it is slow to work out
+                limit += allowance(worker.items[0])
             has_died = worker in ready and not worker.receive(report)
             if not has_died and worker.silent_seconds <= limit:
                 continue

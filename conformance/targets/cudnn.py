@@ -126,14 +126,18 @@ class _Bound:
         return lambda *args, **kwargs: cudnn.bind(function, *args, **kwargs)()
 
 
+def decline_negative_strides(tensors: Tensors) -> None:
+    if not all(tensor.view.ascending for tensor in tensors.values()):
+        raise NotImplementedError("cuDNN takes only positive strides")
+
+
 def for_legacy_call(tensors: Tensors, axes: Sequence[int | None]) -> Tensors:
     """Give tensors the axes that a legacy call wants, and decline what cuDNN documents as a limit.
 
     Any other refusal by cuDNN is a failure.
     """
+    decline_negative_strides(tensors)
     views = {name: tensor.view.select(axes) for name, tensor in tensors.items()}
-    if not all(view.ascending for view in views.values()):
-        raise NotImplementedError("cuDNN takes only positive strides")
     if any(view.span >= 2**31 for view in views.values()):
         raise NotImplementedError("cuDNN takes fewer than 2^31 elements")
     if len(axes) > 5 and not all(view.is_packed(range(len(axes))) for view in views.values()):

@@ -69,6 +69,9 @@ class Attention(Operation):
     def normalized(self, case: Case) -> Case:
         return validity.normalized(case)
 
+    def reference_share(self, case: Case) -> float:
+        return validity.reference_work(case) / validity.MOST_WORK
+
     def tensors(self, case: Case) -> dict[str, TensorSpec]:
         shapes, float32 = geometry.shapes(case), FORMATS["float32"]
 

@@ -7,7 +7,7 @@ from conformance.cases.engines import LEGACY, engine_of
 from conformance.operations.attention import data, geometry
 
 DTYPES = ("float16", "bfloat16")
-MOST_WORK = 2**37  # scores times 256 and the two head sizes; half a minute on one core
+MOST_WORK = 2**37  # see `reference_work`; for a gradient, a minute or two on one core
 LARGEST_SCALE = 4  # the scores' own rounding grows with it, until any output would pass
 
 
@@ -29,11 +29,16 @@ def normalized(case: Case) -> Case:
     return case
 
 
+def reference_work(case: Case) -> int:
+    scores = math.prod(geometry.scores_shape(case))
+    return scores * (256 + case.shape[3] + geometry.value_size(case))
+
+
 def _against_sizes(case: Case) -> str | None:
-    (batch, heads, queries, size), scores = case.shape, math.prod(geometry.scores_shape(case))
+    batch, heads, queries, _ = case.shape
     if heads % geometry.key_heads(case):
         return "key_heads must divide the heads"
-    if (work := scores * (256 + size + geometry.value_size(case))) > MOST_WORK:
+    if (work := reference_work(case)) > MOST_WORK:
         return f"its reference costs 2^{math.log2(work):.1f}, and the limit is 2^37"
     for given, longest in zip(geometry.lengths(case), (queries, case["keys"]), strict=True):
         if len(given) != batch or not 0 < max(given) <= longest:

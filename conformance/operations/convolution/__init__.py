@@ -55,23 +55,22 @@ class Convolution(BlendedOperation):
             raise ValueError("groups must divide both the channels and the filters")
         if min(axis.outputs for axis in geometry.axes(case)) < 1:
             raise ValueError("the dilated window does not fit the padded input")
-        is_fused, is_real = (
-            case["bias"] or case["activation"],
-            case["data"] not in data.INTEGER_PATTERNS,
-        )
+        is_fused = case["bias"] or case["activation"]
         if case.is_gradient and (is_fused or case.format.is_integer):
             raise ValueError("a gradient has no bias, activation or int8")
-        if case.format.is_integer and (is_fused or is_real):
+        if case.format.is_integer and (is_fused or case["data"] not in data.INTEGER_PATTERNS):
             raise ValueError("int8 has no bias or activation, and its data is exact or signs")
         if case["residual"] is not None and not case["bias"]:
             raise ValueError("residual needs a bias")
         if case["tf32"] and case.dtype != "float32":
             raise ValueError("only float32 has tf32")
         engines.check_algorithm(case, convolution_algorithms.algorithms(case.direction))
-        slower = 1 if not is_real else _MUCH_SLOWER if case.dtype == "float64" else _SLOWER
-        if (work := reference.work(case) * slower) > MOST_WORK:
+        if (work := _reference_work(case)) > MOST_WORK:
             raise ValueError(f"its reference costs 2^{math.log2(work):.1f}, and the limit is 2^41")
         return case
+
+    def reference_share(self, case: Case) -> float:
+        return _reference_work(case) / MOST_WORK
 
     def shapes(self, case: Case) -> dict[str, Ints]:
         known = geometry.shapes(case)
@@ -171,6 +170,12 @@ def _with_every_axis(case: Case) -> Case:
     if settings["padding_after"] == (settings["padding"] or (0,) * count):
         settings["padding_after"] = None
     return case.but(None, **settings)
+
+
+def _reference_work(case: Case) -> int:
+    if case["data"] in data.INTEGER_PATTERNS:
+        return reference.work(case)
+    return reference.work(case) * (_MUCH_SLOWER if case.dtype == "float64" else _SLOWER)
 
 
 OPERATION = Convolution()

@@ -18,6 +18,7 @@ from conformance.cases.layouts import own_layouts
 from conformance.operations.convolution import geometry
 from conformance.targets import candidates as graph_candidates
 from conformance.targets.base import Candidate
+from conformance.targets.cudnn import decline_negative_strides
 from cudnn_ctypes._internal.calls import (
     Blend,
     Call,
@@ -48,8 +49,7 @@ def problem_of(case: Case, tensors: Tensors) -> convolution.Problem:
 
 
 def _supported_problem(case: Case, tensors: Tensors) -> convolution.Problem:
-    if not all(tensor.view.ascending for tensor in tensors.values()):
-        raise NotImplementedError("cuDNN takes only positive strides")
+    decline_negative_strides(tensors)
     problem = problem_of(case, tensors)
     if not problem.tensors["w"].view.is_packed():
         raise NotImplementedError("cuDNN takes only filters with no gaps")

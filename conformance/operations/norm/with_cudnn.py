@@ -16,6 +16,7 @@ from conformance.cases.engines import (
 from conformance.operations.norm import geometry
 from conformance.targets import candidates as graph_candidates
 from conformance.targets.base import Candidate
+from conformance.targets.cudnn import decline_negative_strides
 from cudnn_ctypes._internal.calls import Call, Tensors, norm, norm_algorithms
 
 _VECTOR_BYTES = 16
@@ -44,8 +45,7 @@ def problem_of(case: Case, tensors: Tensors) -> norm.Problem:
 
 
 def _supported_problem(case: Case, tensors: Tensors) -> norm.Problem:
-    if not all(tensor.view.ascending for tensor in tensors.values()):
-        raise NotImplementedError("cuDNN takes only positive strides")
+    decline_negative_strides(tensors)
     return problem_of(case, tensors)
 
 

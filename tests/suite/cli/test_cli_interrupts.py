@@ -107,6 +107,12 @@ def test_time_spent_suspended_is_no_time_out(tmp_path):
     assert "CONFORMS: 1 passed" in finish(process, 0)[0]
 
 
+def test_a_slow_reference_is_no_time_out(tmp_path):
+    case = "attention/plain/backward/float16/1x1x2048x64/keys=2048"
+    process = start(tmp_path, "run", case, "--target", "numpy", "--timeout", 0.1)
+    assert "CONFORMS: 1 passed" in finish(process, 0)[0]
+
+
 def test_a_command_with_no_workers_is_interrupted_too(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     process = start(tmp_path, "diff", "pipe", "baseline")
