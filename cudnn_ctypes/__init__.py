@@ -1,4 +1,4 @@
-"""A thin ctypes wrapper over cuDNN 9."""
+"""cuDNN 9 through ctypes: thin bindings, and array functions above them that avoid its defects."""
 
 import importlib
 from typing import TYPE_CHECKING
