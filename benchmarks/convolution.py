@@ -108,7 +108,6 @@ def summary(title, ratios):
 
 
 def forget_choices():
-    choice._first_fit.cache_clear()
     choice._all_fit.cache_clear()
     bind._chosen.cache_clear()
 

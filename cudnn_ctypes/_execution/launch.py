@@ -49,7 +49,8 @@ def launcher(
 
     def general(addresses: list[int]) -> object:
         nonlocal placed
-        with device.active(), lock, ordered(operands, stream):
+        # Naming the lease keeps it alive, or its handle would go to another thread.
+        with device.active(), lease.lock, ordered(operands, stream):
             handle.stream, placed = stream, None
             for owner in kernel_owners if cuda.is_capturing(stream) else ():
                 captures.hold(stream, owner)

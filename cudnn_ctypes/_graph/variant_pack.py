@@ -22,7 +22,8 @@ class VariantPack(Descriptor):
         self.workspace = ctypes.c_void_p()
         uids = (ctypes.c_int64 * len(self.uids))(*self.uids)
         kind = raw.CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR
-        self._destroy = _call("DestroyDescriptor", self.pointer)
+        self._old = ctypes.c_void_p()
+        self._destroy = _call("DestroyDescriptor", self._old)  # it only refuses a null pointer
         self._steps = [
             _call("CreateDescriptor", kind.value, ctypes.byref(self.pointer)),
             self._setter("unique_ids", int, uids, len(uids)),
@@ -44,8 +45,9 @@ class VariantPack(Descriptor):
 
     def renew(self) -> None:
         """Give cuDNN the addresses that have been written."""
+        # It is disowned first, so that no failure or interrupt can have it freed twice.
+        self._old.value, self._pointer.value = self._pointer.value, None
         self._destroy()
-        self._pointer.value = None  # or a failure below would leave it to be freed twice
         for step in self._steps:
             if status := step():
                 raw.check(step.func.__name__, status)

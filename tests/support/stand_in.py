@@ -369,7 +369,6 @@ def forget_devices():
         compiler.kernel,
         calls._outcome,
         choice._all_fit,
-        choice._first_fit,
         calls._recent_graph,
         raw._declared,
         raw.undeclared,

@@ -25,7 +25,6 @@ from cudnn_ctypes._graph import calls
 from cudnn_ctypes._graph.backend import Float32, realised
 from cudnn_ctypes._graph.engines import Engine
 from cudnn_ctypes._graph.variant_pack import VariantPack
-from cudnn_ctypes._operations.convolution import choice
 from cudnn_ctypes._operations.pooling.calls import GRAPH_MODES
 
 _NODES = {
@@ -73,7 +72,6 @@ def use(monkeypatch, engines):
     """From now on, convolutions have these engines."""
     monkeypatch.setitem(globals(), "convolution_engines", list(engines))
     calls._outcome.cache_clear()
-    choice._first_fit.cache_clear()
     calls._recent_graph.cache_clear()
 
 

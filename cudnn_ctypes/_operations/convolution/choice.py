@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from cudnn_ctypes._device import cuda
 from cudnn_ctypes._errors import StatusError, UnsupportedError
 from cudnn_ctypes._execution.tasks import LAUNCH_BOUND
-from cudnn_ctypes._graph.calls import CACHED_PLANS, GraphCall
+from cudnn_ctypes._graph.calls import GraphCall
 from cudnn_ctypes._graph.engines import Engine
 from cudnn_ctypes._legacy.calls import LegacyCall
 from cudnn_ctypes._legacy.handle import BaseHandle
@@ -29,7 +29,11 @@ _ALGORITHMS = {
 def nth_graph_call(problem: Problem, tf32: bool, nth: int) -> GraphCall:
     """The problem on one of the engines that are fit for it, in the heuristics' order."""
     call = graph_call(problem)
-    engines = (_all_fit if nth else _first_fit)(problem, tf32, cuda.device())
+    if nth:
+        engines = _all_fit(problem, tf32, cuda.device())
+    else:
+        with cuda.outside_capture():
+            engines = list(itertools.islice(_fit(problem, tf32, GraphCall.offered_once), 1))
     if nth < len(engines):
         return call._replace(engine=engines[nth])
     if not engines:
@@ -38,12 +42,6 @@ def nth_graph_call(problem: Problem, tf32: bool, nth: int) -> GraphCall:
         "cuDNN has no engine for this convolution that repeats, keeps its precision "
         f"and needs at most {MOST_WORKSPACE >> 30} GiB of workspace"
     )
-
-
-@functools.lru_cache(CACHED_PLANS)
-def _first_fit(problem: Problem, tf32: bool, _: cuda.Device) -> list[Engine]:
-    with cuda.outside_capture():
-        return list(itertools.islice(_fit(problem, tf32, GraphCall.offered_once), 1))
 
 
 @functools.lru_cache(8)  # `bind` asks for one after another

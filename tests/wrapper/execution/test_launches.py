@@ -1,5 +1,7 @@
 """Which launches a call makes, on which stream and in which order, as the stand-in logs them."""
 
+import threading
+
 import numpy as np
 import pytest
 import stand_in_graph
@@ -142,6 +144,15 @@ def test_steps_share_a_handle_and_keep_their_own_streams(stand_in):
     assert len(stand_in.streams) == 1
     log, _ = logged(stand_in, lambda: [step() for step in steps])
     assert log == [("activation", 5), ("activation", 6)] * 3
+
+
+def test_a_step_keeps_its_handle_after_its_thread_has_ended(stand_in):
+    x, steps = cudnn.to_device(X), []
+    for _ in range(2):
+        thread = threading.Thread(target=lambda: steps.append(cudnn.bind(cudnn.softmax, x)))
+        thread.start()
+        thread.join()
+    assert len(stand_in.streams) == 2
 
 
 def test_a_step_refuses_an_array_that_has_changed(stand_in):
