@@ -7,7 +7,7 @@ from command_line import cli, relu
 
 from conformance import testing
 
-pytest.importorskip("torch")
+torch = pytest.importorskip("torch")
 
 
 @pytest.fixture(params=["torch-cpu", pytest.param("torch-cuda", marks=pytest.mark.gpu)])
@@ -64,7 +64,8 @@ CONFORMING = [
 ]
 
 
-def test_the_conventions_are_mapped(target):
+def test_the_conventions_are_mapped(target, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
     assert {case: status(case, target) for case in CONFORMING} == dict.fromkeys(CONFORMING, "pass")
 
 
