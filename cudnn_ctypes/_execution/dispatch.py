@@ -72,6 +72,7 @@ def _route(
     if len(routes) >= CACHED_ROUTES - 1:
         routes.clear()
     view = shared_view(layouts) if function.is_elementwise else None
+    # One route is also kept with no shapes and strides in its key, as a model for other shapes.
     any_shape = function, spelling, stream, *[layout[2:] for layout in layouts]
     if view and (model := routes.get(any_shape)) and model.request.flat_runs:
         route = model.for_view(view)

@@ -47,17 +47,7 @@ class Route:
     def add_run(self, overlaps: Overlaps, addresses: list[int], layouts: Sequence[Layout]) -> Run:
         """Check and plan the call, for arrays that overlap as these do."""
         request, function = self.request, self.request.function
-        operands = _given(function, addresses, layouts)
-        shape = next(iter(operands.values())).view.shape
-        for name, new in request.new.items():
-            view = new.operand.view
-            if self.length:  # it may have been another shape that made the request
-                view = View.packed(shape, operands[function.inputs[0]].view.order)
-            index = function.names.index(name)
-            operands[name] = new.operand._replace(
-                base=addresses[index], view=view._replace(buffer=index)
-            )
-        operands = {name: operands[name] for name in function.names}
+        operands = self._operands(addresses, layouts)
         items, in_place = list(operands.values()), in_place_pairs(function, addresses)
         nowhere = tuple([item._replace(base=0, stream=0) for item in items])
         plan = _first_plan(function, request.options, request.types, nowhere, in_place)
@@ -72,6 +62,18 @@ class Route:
         if flat_call:
             request.flat_runs[overlaps] = run
         return run
+
+    def _operands(self, addresses: list[int], layouts: Sequence[Layout]) -> dict[str, Operand]:
+        """The call's arrays in their order, with the outputs that were just allocated."""
+        function = self.request.function
+        operands = _given(function, addresses, layouts)
+        for name, new in self.request.new.items():
+            view = new.operand.view
+            if self.length:  # the request may have been made for another shape
+                model = operands[function.inputs[0]].view
+                view = View.packed(model.shape, model.order)._replace(buffer=view.buffer)
+            operands[name] = new.operand._replace(base=addresses[view.buffer], view=view)
+        return {name: operands[name] for name in function.names}
 
     def for_view(self, view: View) -> "Route":
         """The route for packed arrays of another shape, which needs no new plan."""
@@ -91,7 +93,8 @@ def new_route(
     stream: int | None,
     length: int,
 ) -> Route:
-    given = _given(function, [layout[2] for layout in layouts], layouts)
+    misalignments = [misalignment for _, _, misalignment, *_ in layouts]  # in place of addresses
+    given = _given(function, misalignments, layouts)
     new = new_outputs(function, options, given, stream)
     allocations = [(n.operand.view.buffer, n.allocate_as(n.operand.view)) for n in new.values()]
     outputs = [given[name] for name in function.outputs if name in given]
