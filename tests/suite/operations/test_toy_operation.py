@@ -48,7 +48,8 @@ def test_a_wrong_value_is_judged_and_reported(tmp_path):
 
 
 def test_a_hunt_shrinks_its_failure(tmp_path):
+    """The fault ignores the data, so the end is the same however few cases there was time for."""
     words = "hunt", "peak", "--target", "numpy", "--seconds", 2, "--max-elements", 5000, "--jobs", 1
-    _, case_id, *_ = repeat_words(cli(tmp_path, 1, *words, TROUBLE="three bits", **TOY))
-    rows, length = map(int, case_id.removeprefix("peak/first/search/float32/").split("x"))
-    assert rows <= 2 and 9 <= length <= 20
+    words += "--seed", 3  # whose first case fails
+    _, case_id, *_ = repeat_words(cli(tmp_path, 1, *words, TROUBLE="long rows", **TOY))
+    assert case_id == "peak/first/search/float32/1x9"

@@ -9,6 +9,8 @@ def peak(x, *, out):
     match os.environ.get("TROUBLE"):
         case "three bits":
             place &= 7
+        case "long rows" if x.shape[1] > 8:
+            place ^= 1
         case "forgets":
             place.fill(-91)  # what it held before
         case "strays":
