@@ -1,4 +1,4 @@
-"""Large arrays: this package beside bare cuDNN, PyTorch and a device copy, and engine by engine.
+"""Large arrays: this package, engine by engine, beside PyTorch and a device copy.
 
 Needs a GPU, PyTorch and CuPy. Arguments name the parts: operations, activations, pooling.
 """
@@ -42,12 +42,12 @@ def all_operations():
     heading(
         "One-shot calls on float32 (37, 61, 222, 226), in GB/s of inputs read and output written"
     )
-    header("operation", "bare cuDNN", "on PyTorch arrays", "on CuPy arrays", "PyTorch", "copy")
+    header("operation", "unrepaired", "on PyTorch arrays", "on CuPy arrays", "PyTorch", "copy")
     for name, operation in with_bar(list(OPERATIONS.items())[:6]):
         *_, out = tensors = operation.arrays((37, 61, 222, 226))
         source, copy = (torch.empty_like(max(tensors, key=torch.numel)) for _ in range(2))
-        bare = functools.partial(operation.function, engine="legacy")
-        calls = {"bare": functools.partial(operation.ours, bare, *tensors)}
+        unrepaired = functools.partial(operation.function, engine="legacy")
+        calls = {"unrepaired": functools.partial(operation.ours, unrepaired, *tensors)}
         for kind in torch, cupy:
             arrays = map(kind.from_dlpack, tensors)
             calls[kind] = functools.partial(operation.ours, operation.function, *arrays)
