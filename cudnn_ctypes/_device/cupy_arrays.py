@@ -4,14 +4,15 @@ import functools
 import math
 import operator
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from cudnn_ctypes._arguments import DType
-from cudnn_ctypes._device.interop import Allocate, ArrayLibrary, Fingerprint, Probe, Reader
+from cudnn_ctypes._device.interop import Allocate, ArrayLibrary, Fingerprint, Glance, Reader
 from cudnn_ctypes._device.tensors import ALIGNMENT
 from cudnn_ctypes._device.views import View
 
+_LAYOUT = operator.attrgetter("shape", "strides", "dtype", "data.device_id")
 _CHANGEABLE = operator.attrgetter("shape", "strides", "dtype", "data.mem.ptr")
 
 
@@ -19,12 +20,10 @@ _CHANGEABLE = operator.attrgetter("shape", "strides", "dtype", "data.mem.ptr")
 def reader() -> Reader:
     current_stream = sys.modules["cupy"].cuda.get_current_stream
 
-    def probes(arrays: Sequence[Any]) -> list[Probe]:
+    def looks(look: Callable[[Any], object], arrays: Sequence[Any]) -> list[Glance]:
         device = arrays[0].data.device_id
-        return [
-            lambda: current_stream(device).ptr,
-            *(functools.partial(_CHANGEABLE, x) for x in arrays),
-        ]
+        stream = functools.partial(lambda: current_stream(device).ptr)
+        return [stream, *(functools.partial(look, x) for x in arrays)]
 
     library = ArrayLibrary(
         byte_strides=True,
@@ -32,7 +31,9 @@ def reader() -> Reader:
         stream_owner=lambda x: current_stream(x.data.device_id),
         allocator=_allocator,
         bytes_left=lambda x: math.inf if x.data.mem.ptr else 0,
-        probes=probes,
+        glances=functools.partial(looks, _LAYOUT),
+        address=operator.attrgetter("data.ptr"),
+        probes=functools.partial(looks, _CHANGEABLE),
     )
 
     def read(x: Any) -> Fingerprint:

@@ -1,5 +1,6 @@
 """What a call needs to know of any library's GPU array."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
@@ -21,6 +22,7 @@ Reader: TypeAlias = Callable[[Any], Fingerprint]
 # Given a call's arrays and its `stream` argument, a new array and its address.
 Allocate: TypeAlias = Callable[[Sequence[Any], Any], tuple[Any, int]]
 Probe: TypeAlias = Callable[[], object]
+Glance: TypeAlias = functools.partial[object]  # a probe that can be put to other arrays
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +42,13 @@ class ArrayLibrary:
     on_write: Callable[[Sequence[Any]], object] | None = None
     # For arrays whose memory can be taken from them: the bytes left from the first element on.
     bytes_left: Callable[[Any], float] | None = None
-    # Given some arrays, quick functions whose results change if the arrays or their stream do.
+    # Given distinct arrays, quick functions of them. Others of their types that give the same
+    # results have the same layouts, but for alignment. With none, each call reads its arrays.
+    glances: Callable[[Sequence[Any]], list[Glance]] = lambda arrays: []
+    address: Callable[[Any], int] | None = None  # it goes with `glances`
+    # Given distinct arrays, quick functions whose results change if the arrays or their stream do.
     # With none, a bound step reads the arrays again.
-    probes: Callable[[Sequence[Any]], list[Probe]] = lambda arrays: []
+    probes: Callable[[Sequence[Any]], Sequence[Probe]] = lambda arrays: []
 
 
 ELSEWHERE = ArrayLibrary(byte_strides=False, orders_memory=False)

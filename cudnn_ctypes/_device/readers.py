@@ -6,7 +6,9 @@ us their current stream, to which their allocators answer.
 
 import functools
 import math
+import operator
 import sys
+from collections.abc import Sequence
 from types import NoneType
 from typing import Any
 
@@ -20,12 +22,30 @@ from cudnn_ctypes._device.interop import (
     ON_HOST,
     ArrayLibrary,
     Fingerprint,
+    Glance,
     Reader,
 )
 from cudnn_ctypes._device.tensors import ALIGNMENT
 from cudnn_ctypes._errors import ArgumentTypeError
 
-OWN = ArrayLibrary(byte_strides=False, stream_owner=lambda array: array._memory.stream_owner)
+
+def _own_layout(array: DeviceArray) -> object:
+    memory, view = array._memory, array._view
+    return view[0], view[1], array._dtype, memory.device, memory.stream, memory.in_graph
+
+
+def _own_glances(arrays: Sequence[DeviceArray]) -> list[Glance]:
+    if any(array._memory.in_graph for array in arrays):
+        return []  # reading these waits for the graph's replays
+    return [functools.partial(_own_layout, array) for array in arrays]
+
+
+OWN = ArrayLibrary(
+    byte_strides=False,
+    stream_owner=lambda array: array._memory.stream_owner,
+    glances=_own_glances,
+    address=operator.attrgetter("_address"),
+)
 _NUMBA = ArrayLibrary(byte_strides=True, stream_owner=lambda array: array.stream)
 _JAX = ArrayLibrary(
     byte_strides=False,

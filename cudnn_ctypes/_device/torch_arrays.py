@@ -5,12 +5,21 @@ fraction of the time of its public form.
 """
 
 import functools
+import operator
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 from cudnn_ctypes._arguments import DType
-from cudnn_ctypes._device.interop import ON_HOST, Allocate, ArrayLibrary, Fingerprint, Probe, Reader
+from cudnn_ctypes._device.interop import (
+    ON_HOST,
+    Allocate,
+    ArrayLibrary,
+    Fingerprint,
+    Glance,
+    Probe,
+    Reader,
+)
 from cudnn_ctypes._device.tensors import ALIGNMENT
 from cudnn_ctypes._device.views import View
 from cudnn_ctypes._errors import ArgumentError
@@ -27,6 +36,8 @@ def reader() -> Reader:
         allocator=_allocator,
         on_write=torch._C._increment_version if torch.__version__ >= "2.5" else _increment_versions,
         bytes_left=lambda x: x.untyped_storage().nbytes() - x.storage_offset() * x.itemsize,
+        glances=_glances,
+        address=torch.Tensor.data_ptr,
         probes=_probes,
     )
 
@@ -73,18 +84,25 @@ def _torch_dtype(dtype: DType) -> Any:
     return getattr(sys.modules["torch"], dtype.name)
 
 
-def _probes(given: Sequence[Any]) -> list[Probe]:
-    if not (guards := _compiler_helper("TensorGuards")):
+def _guarded(tensors: Sequence[Any]) -> list[Glance]:
+    """One call checks their types, devices, shapes, strides and flags; another their stream."""
+    torch, guards = sys.modules["torch"], _compiler_helper("TensorGuards")
+    # Other subclasses may answer for their tensors in Python.
+    if not guards or not {torch.Tensor, torch.nn.Parameter}.issuperset(map(type, tensors)):
         return []
-    # One call checks their types, devices, shapes, strides and flags. It refuses a repeated tensor.
-    tensors = list({id(x): x for x in given}.values())
     check = guards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
     if not check(*tensors):
         return []
-    current_stream = sys.modules["torch"]._C._cuda_getCurrentRawStream
-    return [
-        functools.partial(check, *tensors),
-        functools.partial(current_stream, tensors[0].get_device()),
-        *(x.data_ptr for x in tensors),
-        *(x.untyped_storage().nbytes for x in tensors),
-    ]
+    current_stream = functools.partial(torch._C._cuda_getCurrentRawStream, tensors[0].get_device())
+    return [functools.partial(check, *tensors), current_stream]
+
+
+def _glances(tensors: Sequence[Any]) -> list[Glance]:
+    # A guard aborts the process when it meets a nested tensor, so these come first.
+    are_nested = [functools.partial(operator.attrgetter("is_nested"), x) for x in tensors]
+    return [*are_nested, *guarded] if (guarded := _guarded(tensors)) else []
+
+
+def _probes(tensors: Sequence[Any]) -> list[Probe]:
+    memory = [*(x.data_ptr for x in tensors), *(x.untyped_storage().nbytes for x in tensors)]
+    return [*guarded, *memory] if (guarded := _guarded(tensors)) else []

@@ -43,6 +43,7 @@ class Route:
     runs: dict[Overlaps, Run]
     length: int  # of arrays that are elementwise, packed and alike; otherwise 0
     itemsize: int
+    repeats: int = 0  # the calls after its first that found no shortcut
 
     def add_run(self, overlaps: Overlaps, addresses: list[int], layouts: Sequence[Layout]) -> Run:
         """Check and plan the call, for arrays that overlap as these do."""

@@ -49,9 +49,11 @@ def watching(
 
 def _probes(pairs: Sequence[tuple[Any, Operand]], inputs: int) -> list[Probe]:
     """Functions whose results change if the arrays do. The last ones announce the writes."""
-    probes, writes = [], []
+    probes: list[Probe] = []
+    writes = []
     for library in {operand.library for _, operand in pairs}:
-        arrays = [array for array, item in pairs if item.library is library and can_change(array)]
+        watched = (array for array, item in pairs if item.library is library and can_change(array))
+        arrays = list({id(array): array for array in watched}.values())
         looks: list[Probe] = [functools.partial(READERS[type(a)], a) for a in arrays]
         looks += [functools.partial(library.bytes_left, a) for a in arrays if library.bytes_left]
         probes += library.probes(arrays) or looks

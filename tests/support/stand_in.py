@@ -354,7 +354,7 @@ class Kernels(stand_in_norm.BatchNormKernels):
 
 def forget_plans():
     """Make the array functions plan anew, after a change of their limits."""
-    dispatch._thread.routes.clear()
+    dispatch._thread.clear()
     routes._first_plan.cache_clear()
     bind._chosen.cache_clear()
 

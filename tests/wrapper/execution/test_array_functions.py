@@ -1,5 +1,6 @@
 """The array functions as a user calls them, on the stand-in and on a real GPU."""
 
+import itertools
 import os
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
@@ -206,11 +207,13 @@ def test_many_threads():
         assert list(pool.map(work, range(16))) == list(range(16))
 
 
-def test_caches_are_bounded():
+def test_caches_are_bounded(monkeypatch):
+    monkeypatch.setattr(dispatch, "SHORTCUT_AFTER", {1})
     x = on_gpu(np.ones(1500))
-    for size in range(1, 1500):
+    for size, _ in itertools.product(range(1, 1500), range(2)):
         cudnn.activation(x[:size], "relu", out=x[:size])
     assert len(dispatch._thread.routes) <= dispatch.CACHED_ROUTES < 1499
+    assert 0 < len(dispatch._thread.shortcuts[cudnn.DeviceArray]) <= dispatch.CACHED_ROUTES
     assert routes._first_plan.cache_info().currsize <= routes.CACHED_PLANS
 
 
