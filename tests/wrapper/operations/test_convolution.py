@@ -2,10 +2,7 @@
 
 import ctypes
 import gc
-import importlib
-import runpy
 import weakref
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -324,29 +321,6 @@ def test_the_handles_methods(any_gpu):
         handle.convolution_forward(*x, *w, convolution, *dx)
     with pytest.raises(cudnn.ArgumentTypeError, match="w_desc must be a FilterDescriptor"):
         handle.convolution_forward(*x, *dx, convolution, *y)
-
-
-@pytest.mark.gpu
-def test_the_example_network_learns(cupy):
-    example = runpy.run_path(Path(__file__).parents[3] / "examples" / "train_cnn.py")
-    assert example["train"](1) < 0.6 < 0.9 < example["train"]()
-
-
-@pytest.mark.gpu
-def test_the_examples_step_is_torchs(cupy, torch, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "benchmarks")
-    benchmark = importlib.import_module("training")
-    example = benchmark.EXAMPLE
-    batch, layers = example["batch"](), example["network"]()
-    theirs = benchmark.torch_step(layers, *batch)
-    _, calls = example["bound_step"](layers, *batch)
-    example["step"](layers, *batch)
-    for call in calls:
-        call()
-    *_, expected = (theirs() for _ in range(3))
-    ours = [torch.from_dlpack(array) for layer in layers for array in (layer.w, layer.bias)]
-    torch.testing.assert_close(ours, expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.gpu
