@@ -20,7 +20,7 @@ _CHANGEABLE = operator.attrgetter("shape", "strides", "dtype", "data.mem.ptr")
 def reader() -> Reader:
     current_stream = sys.modules["cupy"].cuda.get_current_stream
 
-    def looks(look: Callable[[Any], object], arrays: Sequence[Any]) -> list[Glance]:
+    def with_stream(look: Callable[[Any], object], arrays: Sequence[Any]) -> list[Glance]:
         device = arrays[0].data.device_id
         stream = functools.partial(lambda: current_stream(device).ptr)
         return [stream, *(functools.partial(look, x) for x in arrays)]
@@ -31,9 +31,9 @@ def reader() -> Reader:
         stream_owner=lambda x: current_stream(x.data.device_id),
         allocator=_allocator,
         bytes_left=lambda x: math.inf if x.data.mem.ptr else 0,
-        glances=functools.partial(looks, _LAYOUT),
+        glances=functools.partial(with_stream, _LAYOUT),
         address=operator.attrgetter("data.ptr"),
-        probes=functools.partial(looks, _CHANGEABLE),
+        probes=functools.partial(with_stream, _CHANGEABLE),
     )
 
     def read(x: Any) -> Fingerprint:

@@ -85,7 +85,7 @@ def _torch_dtype(dtype: DType) -> Any:
 
 
 def _guarded(tensors: Sequence[Any]) -> list[Glance]:
-    """One call checks their types, devices, shapes, strides and flags; another their stream."""
+    """One call checks their types, devices, layouts and `requires_grad`; another their stream."""
     torch, guards = sys.modules["torch"], _compiler_helper("TensorGuards")
     # Other subclasses may answer for their tensors in Python.
     if not guards or not {torch.Tensor, torch.nn.Parameter}.issuperset(map(type, tensors)):
@@ -98,9 +98,10 @@ def _guarded(tensors: Sequence[Any]) -> list[Glance]:
 
 
 def _glances(tensors: Sequence[Any]) -> list[Glance]:
-    # A guard aborts the process when it meets a nested tensor, so these come first.
-    are_nested = [functools.partial(operator.attrgetter("is_nested"), x) for x in tensors]
-    return [*are_nested, *guarded] if (guarded := _guarded(tensors)) else []
+    # A guard aborts the process on a nested tensor, and misses a negated one in a dispatch mode.
+    flags = operator.attrgetter("is_nested"), sys.modules["torch"].Tensor.is_neg
+    beforehand = [functools.partial(flag, x) for x in tensors for flag in flags]
+    return [*beforehand, *guarded] if (guarded := _guarded(tensors)) else []
 
 
 def _probes(tensors: Sequence[Any]) -> list[Probe]:

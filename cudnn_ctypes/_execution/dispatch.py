@@ -13,7 +13,7 @@ from cudnn_ctypes._execution.routes import Route, new_route, shared_view
 from cudnn_ctypes._execution.shortcuts import Shortcut, shortcut
 
 CACHED_ROUTES = 1024  # in each thread
-MOST_SHORTCUTS = 4  # that one call tries
+MOST_SHORTCUTS = 4  # that one call tries. Any further layouts go by their routes.
 # A route gets a shortcut after so many calls that found none. Making one costs about what 16 save.
 SHORTCUT_AFTER = frozenset({16, 64, 256, 1024})
 _BY_VALUE = 2  # the last format of marshal that does not tell equal objects apart
@@ -61,7 +61,8 @@ def _by_route(
         address, layout = READERS[type(array)](array)
         key.append(layout)
         addresses.append(address)
-    cached = _thread.routes.get(tuple(key))  # never for options that `spelling` cannot tell apart
+    # If a spelling is ambiguous, `_route` uses another key. Such calls miss here: no shortcut.
+    cached = _thread.routes.get(tuple(key))
     route = cached or _route(options, *key)
     for index, allocate in route.allocations:
         arrays[index], addresses[index] = allocate(arrays, stream)

@@ -1,6 +1,7 @@
 """A call that has come often takes a shortcut, which must turn away every call that differs."""
 
 import gc
+import types
 import weakref
 from collections.abc import Callable
 from typing import NamedTuple
@@ -48,7 +49,7 @@ def made_familiar(monkeypatch):
     )
 
     def repeat(call):
-        for _ in range(100):
+        for _ in range(max(dispatch.SHORTCUT_AFTER)):
             slow_calls.clear()
             call()
             if not slow_calls:
@@ -117,7 +118,7 @@ def test_other_layouts_of_one_shape_are_told_apart(library, made_familiar, chang
 def test_a_wrong_output_is_still_refused(library, made_familiar):
     memory, doubles = (library.on_gpu(np.ones(64, dtype)) for dtype in "fd")
     x = memory[24:32]
-    for out in None, x, memory[32:40]:
+    for out in None, x, x[:], memory[32:40]:
         made_familiar(lambda out=out: relu(x, out))
     for out, error, text in (
         (memory[28:36], ValueError, "out partly overlaps x"),
@@ -167,23 +168,44 @@ def test_another_stream_or_device_is_noticed(stand_in, made_familiar):
     assert [stream for name, *stream in stand_in.driver.log if name == "activation"] == [[7], [9]]
 
 
-@pytest.mark.gpu
-def test_torchs_flags_streams_and_versions(torch, made_familiar):
-    x, out = torch.ones(8, device="cuda"), torch.ones(8, device="cuda")
-    slow_calls, version = made_familiar(lambda: relu(x, out)), out._version
-    assert (relu(x, out)._version, slow_calls) == (version + 1, [])
-    for wrong, error, text in (
-        (out.clone().requires_grad_(), ValueError, "read-only"),
-        (torch._neg_view(out), ValueError, "resolve_neg"),
-        (out.cpu(), TypeError, "not on a GPU"),
-        (torch.nested.nested_tensor([out]), RuntimeError, "NestedTensor"),
-    ):
-        with pytest.raises(error, match=text):
-            relu(x, wrong)
-    torch.cuda.synchronize()
-    with torch.cuda.stream(torch.cuda.Stream()):
-        torch.cuda._sleep(200_000_000)
-        assert relu(x.fill_(2), out).sum().item() == 16
+def test_a_new_output_keeps_its_stream_alive(stand_in, made_familiar):
+    class Stream:
+        ptr = 7
+
+    x, streams = cudnn.to_device(X), [Stream(), Stream()]
+    slow_calls = made_familiar(lambda: relu(x, stream=streams[0]))
+    reference, result = weakref.ref(streams[1]), relu(x, stream=streams.pop())
+    assert (bool(reference()), result.shape, slow_calls) == (True, X.shape, [])
+
+
+def test_every_call_waits_for_the_replays_that_write_its_arrays(stand_in, made_familiar):
+    plain, log = cudnn.to_device(X, stream=7), stand_in.driver.log
+    stand_in.driver.capturing = 7
+    captured = relu(plain)
+    stand_in.driver.capturing = None
+    made_familiar(lambda: relu(plain))
+    for _ in range(100):
+        log.clear()
+        relu(captured)
+        assert ("synchronize", "device") in log
+
+
+def test_one_array_that_must_be_read_prevents_a_shortcut(stand_in):
+    x, memory = cudnn.to_device(X), cudnn.to_device(X)
+    out = types.SimpleNamespace(__cuda_array_interface__=memory.__cuda_array_interface__)
+    for _ in range(20):
+        relu(x, out)
+    out.__cuda_array_interface__ = memory[:1].__cuda_array_interface__
+    with pytest.raises(ValueError, match="out has shape"):
+        relu(x, out)
+
+
+def test_a_call_tries_only_a_few_shortcuts(stand_in, made_familiar):
+    x = cudnn.to_device(np.ones(64, "f"))
+    for step in range(1, dispatch.MOST_SHORTCUTS + 2):
+        slow_calls = made_familiar(lambda step=step: relu(x[::step][:4]))
+    relu(x[:4])
+    assert len(slow_calls) == 1
 
 
 @pytest.mark.gpu
@@ -201,17 +223,52 @@ def test_a_shortcut_follows_cupys_stream_and_can_be_captured(cupy, made_familiar
         assert (out.get().tolist(), slow_calls) == ([3] * 8, [])
 
 
+@pytest.mark.gpu
+def test_a_shortcut_follows_torchs_stream(torch, made_familiar):
+    x, out = torch.ones(8, device="cuda"), torch.ones(8, device="cuda")
+    made_familiar(lambda: relu(x, out))
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(200_000_000)
+        assert relu(x.fill_(2), out).sum().item() == 16
+
+
+@pytest.mark.gpu
 @pytest.mark.filterwarnings("ignore:.*nested tensors")
-def test_torchs_guards_tell_tensors_apart_on_the_cpu_too(monkeypatch):
+def test_torchs_flags_and_versions(torch, made_familiar):
+    x, out = torch.ones(8, device="cuda"), torch.ones(8, device="cuda")
+    slow_calls, version = made_familiar(lambda: relu(x, out)), out._version
+    assert (relu(x, out)._version, slow_calls) == (version + 1, [])
+    for wrong, error, text in (
+        (out.clone().requires_grad_(), ValueError, "read-only"),
+        (torch._neg_view(out), ValueError, "resolve_neg"),
+        (out.cpu(), TypeError, "not on a GPU"),
+        (torch.nested.nested_tensor([out]), RuntimeError, "NestedTensor"),
+    ):
+        with pytest.raises(error, match=text):
+            relu(x, wrong)
+
+
+@pytest.mark.filterwarnings("ignore:.*nested tensors")
+def test_torchs_glances_tell_tensors_apart_even_in_a_dispatch_mode(monkeypatch):
     torch = pytest.importorskip("torch")
     monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", abs, raising=False)
     x = torch.ones(4, 4)
-    glances = [glance for glance in torch_arrays._glances([x]) if glance.args[0] is x]
+    others = [x.T, x[:2], x.half(), x.to("meta"), x.to_sparse(), x.clone().requires_grad_()]
+    others += torch._neg_view(x), torch.nested.nested_tensor([x])
+    candidates = [x + 1, *others]
 
-    def is_alike(other):
-        return all(glance.func(other) == glance() for glance in glances)
+    def alike():
+        glances = [glance for glance in torch_arrays._glances([x]) if glance.args[0] is x]
+        return [all(glance.func(y) == glance() for glance in glances) for y in candidates]
 
-    assert is_alike(x + 1)
-    others = x.T, x[:2], x.half(), torch._neg_view(x), x.clone().requires_grad_(), x.to_sparse()
-    assert not any(map(is_alike, (*others, x.to("meta"), torch.nested.nested_tensor([x]))))
+    class Mode(torch.utils._python_dispatch.TorchDispatchMode):
+        def __torch_dispatch__(self, function, _types, arguments=(), _keywords=None):
+            answers.append(alike())
+            return function(*arguments)
+
+    answers = [alike()]
+    with Mode():
+        x.abs()
+    assert answers == [[True] + [False] * len(others)] * 2
     assert not torch_arrays._glances([x.as_subclass(type("Custom", (torch.Tensor,), {}))])
